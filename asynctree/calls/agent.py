@@ -1,0 +1,105 @@
+"""Settings for one model: where it is, how hard it may be driven, and what it costs."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from ..settings import Settings
+from .prices import Price
+from .provider import Profile, Provider
+
+
+def _check_model(model: object) -> str | Provider:
+    if isinstance(model, str):
+        return model.strip()
+    if isinstance(model, Provider) and not isinstance(model, type):
+        return model
+    raise ValueError('must be "provider:model", or an object with a `complete` method')
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must start with http:// or https:// and name a host")
+    return url.strip()
+
+
+def _overrides(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict | Profile):
+        raise ValueError("must be a table")
+    return (Profile(**value) if isinstance(value, dict) else value).model_dump(exclude_unset=True)
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value or []
+
+
+class Agent(Settings):
+    """One model. Only `model` is needed."""
+
+    model: Annotated[str | Provider, PlainValidator(_check_model)]
+    """`provider:model`, or your own adapter."""
+    name: str | None = None
+    """How results name it."""
+    base_url: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_url)], ...], BeforeValidator(_as_list)
+    ] = Field((), repr=False)
+    """One URL, or several replicas of one model."""
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """The name of the environment variable that holds the key."""
+    cache_id: str | None = None
+    """Stands in for `base_url` in cache keys, for an endpoint that moves."""
+
+    max_concurrency: PositiveInt = 64
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    timeout: PositiveFloat = 300
+    """Seconds for one request."""
+    retries: NonNegativeInt = 8
+    backoff: NonNegativeFloat = 0.25
+    """The longest first wait between tries, in seconds. It doubles up to 32 times that."""
+    max_wait: PositiveFloat = 60
+    """A request fails at once if the service asks for a longer wait than this."""
+
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Settings of the adapter itself, such as the local model's `device`."""
+    profile: Annotated[dict[str, Any] | Profile, PlainValidator(_overrides)] = Field(
+        default_factory=dict
+    )
+    """Fields of `Profile` that override the service's own."""
+    price: Price | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_model(cls, data: Any) -> Any:
+        return {"model": data} if isinstance(data, str | Provider) else data
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leave_our_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(body.keys() & {"messages", "n", "stream"}):
+            raise ValueError(f"cannot set {taken}")
+        return body
+
+    @property
+    def service(self) -> str:
+        return self.model.partition(":")[0] if isinstance(self.model, str) else ""
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(":")[2] if isinstance(self.model, str) else ""

@@ -1,0 +1,94 @@
+"""An image that is ready to send."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from ..concurrency import Once
+from ..settings import digest
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Picture:
+    """Upright, opaque pixels as PNG or JPEG bytes, with no metadata.
+
+    `key` names the source and how this was derived from it, never these bytes, which differ
+    between machines. A replayed tool image has no bytes: `redraw` makes them if they are needed.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        size: tuple[int, int],
+        data: bytes = b"",
+        redraw: Callable[[], Awaitable[Picture]] | None = None,
+    ) -> None:
+        self.key = key
+        self.size = size
+        self.data = data
+        self.redraw = redraw
+        self._fitted: dict[tuple[int, int], Once[Picture]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Picture {self.key} {self.size[0]}x{self.size[1]}>"
+
+    @classmethod
+    def encode(cls, key: str, image: Image, *, lossy: bool = False) -> Picture:
+        """Encode RGB or grey pixels. This blocks, so call it in a thread."""
+        out = io.BytesIO()
+        bare = image.copy()
+        bare.info = {}
+        if lossy:
+            bare.save(out, "JPEG", quality=95, subsampling=0)
+        else:
+            bare.save(out, "PNG", compress_level=3)
+        return cls(key, image.size, out.getvalue())
+
+    @property
+    def media_type(self) -> str:
+        return "image/png" if self.data.startswith(b"\x89PNG") else "image/jpeg"
+
+    @cached_property
+    def base64(self) -> bytes:
+        return base64.b64encode(self.data)
+
+    def open(self) -> Image:
+        """Decode to a Pillow image in RGB. This blocks, so call it in a thread."""
+        from .decode import open_image
+
+        return open_image(self.data).convert("RGB")
+
+    async def fit(self, max_side: int, max_bytes: int) -> Picture:
+        """This picture within a service's limits, shrunk at most once. Bytes count as base64."""
+        if self.redraw:
+            return await (await self.redraw()).fit(max_side, max_bytes)
+        if self._fits(max_side, max_bytes):
+            return self
+        limits = max_side, max_bytes
+        return await self._fitted.setdefault(limits, Once(partial(self._shrink, *limits))).get()
+
+    def _fits(self, max_side: int, max_bytes: int) -> bool:
+        return max(self.size) <= max_side and 4 * math.ceil(len(self.data) / 3) <= max_bytes
+
+    def _shrink(self, max_side: int, max_bytes: int) -> Picture:
+        from PIL.Image import Resampling
+
+        image, key = self.open(), digest(self.key, max_side, max_bytes)
+        side = min(max_side, max(self.size))
+        # Too many bytes at an allowed size: JPEG keeps more of the detail than shrinking would.
+        lossy = self.media_type == "image/jpeg" or side == max(self.size)
+        while True:
+            image.thumbnail((side, side), Resampling.LANCZOS)
+            picture = self.encode(key, image, lossy=lossy)
+            if picture._fits(max_side, max_bytes):
+                return picture
+            if lossy:
+                side = int(side * 0.95 * math.sqrt(0.75 * max_bytes / len(picture.data)))
+            lossy = True

@@ -1,0 +1,116 @@
+"""Write a chain as numbered sub-questions and answers, and read a model's next step."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..answers import canonical, is_refusal, stated_answer
+from ..tree import Node
+
+FINAL = "Now we can answer the question"
+
+_QUESTION_LABEL = re.compile(r"(?i)[*#_]*[ ]?\bsub[- ]?question ?(\d*)[*_]*[:.)][*_]*")
+_ANSWER_LABEL = re.compile(r"(?im)(?:^|(?<=[?.] ))[*#_ -]{0,6}(?:sub[- ]?)?answer ?\d*[*_]*:[*_]*")
+_STEP_LABEL = re.compile(r"(?i)^[*#_ ]*step \d+[*_]*[:.][*_]*")
+_ASKS = re.compile(
+    r"(?i)(?:what|which|how|who|when|where|why|find|identify|determine|calculate|compute|read|"
+    r"compare|count|list|locate)\b"
+)
+_FILLER = {"a", "an", "the", "s", "is", "are", "was", "were"}
+
+
+@dataclass(frozen=True)
+class Step:
+    question: str
+    """Empty for a remark that asks nothing."""
+    answer: str
+    """Empty if the model has yet to answer its sub-question."""
+    final: bool = False
+
+    @property
+    def text(self) -> str:
+        """As a node holds it: the sub-question on the first line."""
+        return f"{self.question}\n{self.answer}" if self.question else " ".join(self.answer.split())
+
+
+def question_label(number: int) -> str:
+    return f"Sub-question {number}:"
+
+
+def stop_strings(number: int) -> tuple[str, ...]:
+    return f"Sub-question {number + 1}", f"Answer {number + 1}"
+
+
+def write(chain: Sequence[Node]) -> str:
+    lines = []
+    for number, node in enumerate(chain, 1):
+        question, has_question, answer = node.text.partition("\n")
+        if node.kind == "step" and has_question:
+            lines += [f"{question_label(number)} {question}", f"Answer {number}: {answer}"]
+        else:
+            lines.append(f"Answer: {node.text}" if node.answer and not has_question else node.text)
+        if node.observation:
+            lines.append(f"Result: {node.observation}")
+    return "\n".join(lines)
+
+
+def read(reply: str, number: int, original: str) -> Step | None:
+    """Step `number` in a reply, however little of the format the model kept."""
+    body = _STEP_LABEL.sub("", _own_part(reply, number)).strip()
+    question, answer = _split(body)
+    if not re.search(r"\w", body) or is_refusal(body):
+        return None
+    if FINAL.lower() in body.lower():
+        concluded = answer or (body if stated_answer(body) else _after_final(body))
+        return Step(f"{FINAL}.", concluded, final=True)
+    if same_question(question, original) or same_question(question, original.partition("\n")[0]):
+        return Step(f"{FINAL}.", answer, final=True)
+    if _is_question(question, answer):
+        return Step(" ".join(question.split()), answer)
+    if answer or stated_answer(body) or len(body.split()) <= 6:
+        return Step(f"{FINAL}.", answer or body, final=True)  # a bare answer to the original
+    return Step("", body)
+
+
+def same_question(one: str, other: str) -> bool:
+    return bool(one) and _words(one) == _words(other)
+
+
+def same_step(text: str) -> str:
+    """What equal steps share."""
+    question, _, answer = text.partition("\n")
+    return f"{_words(question)} {canonical(answer.rstrip('. '))}" if answer else canonical(text)
+
+
+def _own_part(reply: str, number: int) -> str:
+    """Without stop strings a model may repeat earlier steps, or write later ones."""
+    before, *labelled = _QUESTION_LABEL.split(reply)
+    parts = [pair for pair in zip(labelled[::2], labelled[1::2], strict=True) if pair[1].strip()]
+    own = (text for label, text in parts if label == str(number))
+    return next(own, parts[0][1] if parts else before)
+
+
+def _split(body: str) -> tuple[str, str]:
+    question, *answers = _ANSWER_LABEL.split(body)
+    if answers:
+        return question.strip(), answers[0].strip()
+    question, mark, answer = body.partition("?")
+    if not mark and _ASKS.match(body):
+        question, _, answer = body.partition("\n")
+    return question.strip() + mark, answer.strip()
+
+
+def _is_question(question: str, answer: str) -> bool:
+    if "?" in question or _ASKS.match(question):
+        return True
+    repeats_answer = _words(question) == _words(answer)
+    return bool(answer) and len(re.findall(r"[^\W\d]{2,}", question)) >= 3 and not repeats_answer
+
+
+def _after_final(body: str) -> str:
+    rest = body[body.lower().index(FINAL.lower()) + len(FINAL) :]
+    return "" if "?" in rest else rest.lstrip(":.,! \n")
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"[\w%]+|[-+*/<>=]", text.lower()) if word not in _FILLER]

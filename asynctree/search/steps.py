@@ -1,0 +1,156 @@
+"""Grow the tree: by one step at a time, or by the whole rest of a chain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..answers import is_refusal, stated_answer
+from ..calls.intent import Call
+from ..calls.provider import Message
+from ..tree import Node
+from . import step_format
+from .run import Ask, Run
+from .step_format import Step
+from .team import Member
+
+
+@dataclass(frozen=True)
+class Style:
+    """How replies are sampled."""
+
+    temperature: float
+    top_p: float
+    max_tokens: int
+    logprob: bool = False
+    images: bool = True
+    lead: int = 1
+    """How many of a chain's steps have their label written for the model."""
+
+    def call(self, messages: tuple[Message, ...]) -> Call:
+        top_p = self.top_p if self.temperature else 1
+        return Call(messages, self.max_tokens, self.temperature, top_p, logprob=self.logprob)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """`n` continuations of a node, by one agent."""
+
+    node: Node
+    agent: Member
+    n: int = 1
+    draw: tuple[int | str, ...] = ()
+
+
+@dataclass
+class _Proposal:
+    parent: Node
+    agent: Member
+    step: Step
+
+
+def about(run: Run, node: Node, instruction: str, *, images: bool = True) -> tuple[Message, ...]:
+    """A prompt about the chain that leads to `node`. All such prompts share a prefix."""
+    chain = run.tree.chain(node)
+    rules = run.task.prompts.step_format if chain and chain[0].kind == "step" else ""
+    return run.task.prompt(rules, step_format.write(chain), instruction, images=images)
+
+
+async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> list[list[Node]]:
+    """Follow each instruction to an answer in one call. Gives a node for each usable sample."""
+    asks = [
+        Ask(style.call(about(run, one.node, instruction)), one.agent, one.n, one.draw)
+        for one, style, instruction in branches
+    ]
+    ends: list[list[Node]] = []
+    for (branch, _, _), drawn in zip(branches, await run.draw(asks), strict=True):
+        answers = [(sample, run.task.reader.read(sample.text)) for sample in drawn.samples]
+        ends.append([
+            run.grow(branch.node, "chain", one.text, drawn.agent, answer=answer, logprob=one.logprob)
+            for one, answer in answers
+            if answer is not None
+        ])  # fmt: skip
+        branch.node.lost += drawn.lost + len(answers) - len(ends[-1])
+    return ends
+
+
+async def propose(run: Run, branches: Sequence[Branch], style: Style, max_depth: int) -> None:
+    """Add one step to each branch's node. Equal steps become one child that counts them."""
+    last = [_must_conclude(run, one.node, max_depth) for one in branches]
+    asks = [
+        Ask(_step_call(run, one.node, style, conclude), one.agent, one.n, one.draw)
+        for one, conclude in zip(branches, last, strict=True)
+    ]
+    proposals = []
+    for branch, conclude, drawn in zip(branches, last, await run.draw(asks), strict=True):
+        steps = [_read(run, one.text, branch.node.depth + 1, conclude) for one in drawn.samples]
+        proposals += [_Proposal(branch.node, drawn.agent, step) for step in steps if step]
+        branch.node.lost += drawn.lost + steps.count(None)
+    await _answer(run, [one for one in proposals if not one.step.answer], style)
+    for proposal in proposals:
+        _commit(run, proposal)
+
+
+def _must_conclude(run: Run, node: Node, max_depth: int) -> bool:
+    """At the depth limit, or when the chain has begun to ask the same thing again."""
+    *earlier, latest = [one.text.partition("\n")[0] for one in run.tree.chain(node)] or [""]
+    circling = any(step_format.same_question(latest, question) for question in earlier)
+    return circling or node.depth + 1 >= max_depth
+
+
+def _step_call(run: Run, node: Node, style: Style, conclude: bool) -> Call:
+    prompts, number = run.task.prompts, node.depth + 1
+    if conclude:
+        return _follow_up(run, node, Step("", "", final=True), style)
+    chain = step_format.write(run.tree.chain(node))
+    instruction = prompts.next_step.format(number=number)
+    call = style.call(run.task.prompt(prompts.step_format, chain, instruction, images=style.images))
+    # Small models skip the format unless their reply has been started for them.
+    label = step_format.question_label(number) if number <= style.lead else ""
+    return replace(call, prefill=label, stop=step_format.stop_strings(number))
+
+
+def _read(run: Run, reply: str, number: int, conclude: bool) -> Step | None:
+    if conclude:
+        return Step(f"{step_format.FINAL}.", reply, final=True) if reply else None
+    return step_format.read(reply, number, run.task.question)
+
+
+def _follow_up(run: Run, node: Node, step: Step, style: Style) -> Call:
+    prompts = run.task.prompts
+    if step.final:
+        instruction = prompts.conclude.format(question=run.task.question)
+    else:
+        instruction = prompts.sub_answer.format(question=step.question)
+    return style.call(about(run, node, instruction, images=style.images))
+
+
+async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Style) -> None:
+    """Lead a model that stopped after its sub-question on to the answer."""
+    asks = [
+        Ask(
+            _follow_up(run, one.parent, one.step, style),
+            one.agent,
+            draw=("answer", len(one.parent.children), index),
+        )
+        for index, one in enumerate(unanswered)
+    ]
+    for proposal, drawn in zip(unanswered, await run.draw(asks), strict=True):
+        if drawn.samples and not is_refusal(drawn.samples[0].text):
+            proposal.step = replace(proposal.step, answer=drawn.samples[0].text)
+
+
+def _commit(run: Run, proposal: _Proposal) -> None:
+    step = proposal.step
+    answer = run.task.reader.read(step.answer) if step.final else None
+    if not step.answer or (step.final and answer is None):
+        proposal.parent.lost += 1
+        return
+    if answer and not stated_answer(step.answer) and len(step.answer.split()) <= 6:
+        step = replace(step, answer=f"The answer is {answer}.")
+    run.grow(
+        proposal.parent,
+        "step",
+        step.text,
+        proposal.agent,
+        answer=answer,
+        same=step_format.same_step,
+    )

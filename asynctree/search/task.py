@@ -1,0 +1,45 @@
+"""One question, and the prompts about it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..answers import Reader
+from ..calls.provider import Message
+from ..images import Picture
+from ..prompts import Prompts
+from ..tools.protocol import Environment
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a search knows. The true answer is not part of it."""
+
+    pictures: tuple[Picture, ...]
+    question: str
+    reader: Reader
+    prompts: Prompts
+    environment: Environment | None = None
+    figure_source: str | None = None
+
+    @cached_property
+    def text(self) -> str:
+        """The question with its choices and the kind of answer that it needs."""
+        lines = [self.prompts.question.format(question=self.question)]
+        if self.reader.choices:
+            lines.append(self.prompts.choices.format(choices=self.reader.lettered()))
+        elif self.reader.kind:
+            lines.append(self.prompts.answer_type.format(kind=self.reader.kind))
+        return "\n".join(lines)
+
+    def prompt(self, *paragraphs: str, images: bool = True) -> tuple[Message, ...]:
+        """The images, the question, and then the paragraphs that vary."""
+        tail = "".join(f"\n\n{paragraph}" for paragraph in paragraphs if paragraph)
+        return (Message("user", (*(self.pictures if images else ()), self.text, tail)),)
+
+    def identity(self) -> list[Any]:
+        """What tells this task from others, in recordings."""
+        keys = [picture.key for picture in self.pictures]
+        overrides = self.prompts.model_dump(exclude_defaults=True)
+        environment = self.environment and self.environment.key
+        return [keys, self.text, overrides, environment, self.figure_source]

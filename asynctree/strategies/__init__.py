@@ -1,0 +1,24 @@
+"""The strategies. Each is a settings object, and `solve` also takes its name."""
+
+from .base import Strategy
+from .cantor import Cantor
+from .pheromone import Pheromone
+from .sampling import BestOfN, CoT, Direct, Vote
+from .visuothink import VisuoThink
+from .vrest import ToT, VReST
+
+_ALL: list[type[Strategy]] = [VReST, Pheromone, VisuoThink, Direct, CoT, Vote, BestOfN, ToT, Cantor]
+BY_NAME = {strategy.name: strategy for strategy in _ALL}
+
+__all__ = [
+    "BestOfN",
+    "Cantor",
+    "CoT",
+    "Direct",
+    "Pheromone",
+    "Strategy",
+    "ToT",
+    "VReST",
+    "VisuoThink",
+    "Vote",
+]

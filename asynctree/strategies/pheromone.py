@@ -1,0 +1,167 @@
+"""Pheromone-guided MCTS: several agents grow one tree, and good rollouts leave a trail."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from ..search.rewards import CORRECT, Reward, score, score_with
+from ..search.run import Run
+from ..search.selection import Traffic, reinforce, running_mean, ucb, waves
+from ..search.step_format import same_step
+from ..search.steps import Branch, finish, propose
+from ..search.voting import Tally, tally
+from ..tree import Node
+from .base import Stepwise
+
+_MIN_WIDTH = 3
+
+
+class Pheromone(Stepwise):
+    """The defaults are the paper's, except that `parallel` iterations overlap."""
+
+    name: ClassVar[str] = "pheromone"
+
+    iterations: PositiveInt = 15
+    tau0: NonNegativeFloat = 1
+    alpha: NonNegativeFloat = 1
+    beta: NonNegativeFloat = 2
+    rho: float = Field(0.1, ge=0, le=1)
+    threshold: float = Field(0.5, ge=0, le=1)
+    """θ. The paper gives no value for this, nor for `c`."""
+    c: NonNegativeFloat = math.sqrt(2)
+
+    width: PositiveInt | None = None
+    """Distinct children of a fully expanded node. By default one an agent, and at least 3."""
+    resamples: NonNegativeInt = 1
+    """Further tries to fill that width when agents propose equal steps."""
+    share_trails: bool = False
+    """Equal steps on different branches share one trail."""
+    agent_trails: bool = False
+    """Each agent has a trail too, which is averaged with those of its steps."""
+    reward: Reward | None = None
+    """Your own reward for finished chains, in place of the verifier."""
+
+    def max_samples(self, agents: int) -> int:
+        proposals = max(self._width(agents), agents) * (1 + self.resamples)
+        # A step, perhaps its answer apart, and a verdict that may be asked again in words.
+        return self.iterations * (4 * proposals + 3)
+
+    async def search(self, run: Run) -> None:
+        colony = Colony(self, run)
+        for wave in waves(self.iterations, self.parallel):
+            if self.is_done(run):
+                return
+            await colony.iterate(wave)
+
+    def decide(self, run: Run) -> Tally | None:
+        """Finished chains vote, each weighted by its reward."""
+        return tally(run, [(end, end.count * (end.reward or 0)) for end in run.tree.answered()])
+
+    def _width(self, agents: int) -> int:
+        return self.width or max(agents, _MIN_WIDTH)
+
+
+class Colony:
+    """Algorithm 1, with the state of one search."""
+
+    def __init__(self, settings: Pheromone, run: Run) -> None:
+        self._settings = settings
+        self._run = run
+        self._trails: dict[object, float] = {}
+
+    async def iterate(self, wave: range) -> None:
+        run, traffic = self._run, Traffic()
+        leaves = [self.select(run.tree.root, traffic) for _ in wave]
+        await self._expand(list({n.id: n for n in leaves if n.answer is None}.values()))
+        starts = [self.select(leaf, traffic) for leaf in leaves]
+        rewards = await self.simulate(starts, wave)
+        for start, reward in zip(starts, rewards, strict=True):
+            self.backpropagate(start, reward)
+
+    def select(self, node: Node, traffic: Traffic) -> Node:
+        """Follow Eq. 3 down to a node that is terminal or not yet expanded."""
+        while steps := self._steps(node):
+            visits = max(sum(map(traffic.visits, steps)), 1)
+            node = traffic.enter(max(steps, key=lambda n: self._rank(n, visits, traffic.visits(n))))
+        return node
+
+    async def simulate(self, starts: Sequence[Node], wave: range) -> list[float]:
+        """Let the agent that proposed each step finish its chain, and verify the result."""
+        run, settings = self._run, self._settings
+        agents = {agent.name: agent for agent in run.team.agents}
+        unfinished = {
+            number: Branch(node, agents.get(node.agent or "", run.team.agents[0]), draw=(number,))
+            for number, node in zip(wave, starts, strict=True)
+            if node.answer is None
+        }
+        rollouts = [(one, settings.style, run.task.prompts.finish) for one in unfinished.values()]
+        finished = dict(zip(unfinished, await finish(run, rollouts), strict=True))
+        await self._verify([node for ends in finished.values() for node in ends])
+        ends = [finished.get(number, [node]) for number, node in zip(wave, starts, strict=True)]
+        return [(end[0].reward or 0) if end else 0 for end in ends]
+
+    def backpropagate(self, start: Node, reward: float) -> None:
+        """Eq. 5 to 8, along the selected path only."""
+        settings, tree = self._settings, self._run.tree
+        path = tree.chain(start)
+        tree.root.visits += 1
+        for node in path:
+            node.visits += 1
+            node.value = running_mean(node.value or 0, node.visits, reward)
+        for name in {name for node in path for name in self._trail_names(node)}:
+            self._trails[name] = reinforce(
+                self._trails.get(name, settings.tau0),
+                reward,
+                beta=settings.beta,
+                rho=settings.rho,
+                threshold=settings.threshold,
+            )
+        for node in tree.nodes if settings.share_trails or settings.agent_trails else path:
+            if node.kind == "step":
+                node.pheromone = self._pheromone(node)
+
+    def _rank(self, node: Node, parent_visits: int, visits: int) -> tuple[bool, float]:
+        """Eq. 3. Its bonus is infinite for an untried step, so the step's own score ranks those."""
+        trail = self._settings.alpha * self._pheromone(node)
+        if not visits:
+            return True, (node.reward or 0) + trail
+        value = (node.reward if node.value is None else node.value) or 0
+        return False, ucb(value, parent_visits, visits, self._settings.c) + trail
+
+    async def _expand(self, leaves: Sequence[Node]) -> None:
+        """All agents propose at once, until each leaf has `width` distinct steps."""
+        run, settings = self._run, self._settings
+        agents = len(run.team.agents)
+        for attempt in range(1 + settings.resamples):
+            missing = [(leaf, settings._width(agents) - len(self._steps(leaf))) for leaf in leaves]
+            branches = [
+                Branch(leaf, agent, n, (attempt, leaf.visits))
+                for leaf, count in missing
+                if count > 0
+                for agent, n in run.team.spread(max(count, agents), attempt)
+            ]
+            await propose(run, branches, settings.style, settings.depth)
+        steps = [step for leaf in leaves for step in self._steps(leaf)]
+        for step in steps:
+            step.pheromone = self._pheromone(step)  # Eq. 4
+        await self._verify(steps)
+
+    async def _verify(self, nodes: Sequence[Node]) -> None:
+        if reward := self._settings.reward:
+            await score_with(self._run, [node for node in nodes if node.answer is not None], reward)
+            nodes = [node for node in nodes if node.answer is None]
+        await score(self._run, nodes, [CORRECT])
+
+    def _steps(self, node: Node) -> list[Node]:
+        """The children that can be selected. Rollouts hang in the tree only to be voted on."""
+        return [child for child in self._run.tree.children(node) if child.kind == "step"]
+
+    def _trail_names(self, node: Node) -> list[object]:
+        own = same_step(node.text) if self._settings.share_trails else node.id
+        return [own, ("agent", node.agent)] if self._settings.agent_trails else [own]
+
+    def _pheromone(self, node: Node) -> float:
+        trails = [self._trails.get(name, self._settings.tau0) for name in self._trail_names(node)]
+        return sum(trails) / len(trails)

@@ -1,0 +1,80 @@
+"""The one tree that every strategy grows."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["question", "step", "chain", "action"]
+Method = Literal["logprobs", "stated", "custom"]
+
+
+@dataclass(slots=True)
+class Node:
+    """One piece of reasoning, and what the search has learned about it."""
+
+    id: int
+    parent: int | None
+    depth: int
+    kind: Kind
+    """The question, one step, all the rest of a chain, or a thought that ends in an action."""
+    text: str
+    agent: str | None = None
+    """The agent that proposed it first."""
+    answer: str | None = None
+    """The answer to the original question, on a node that ends a chain."""
+    count: int = 1
+    """How many samples proposed it."""
+    lost: int = 0
+    """How many samples drawn to continue it failed, refused, were cut off or did not fit."""
+    logprob: float | None = None
+    """The log-probability of the reply, where the model gave it."""
+    reward: float | None = None
+    """Its own score. Backpropagation never changes it."""
+    verdicts: dict[str, float] = field(default_factory=dict)
+    """The scores that make up the reward."""
+    method: Method | None = None
+    """How the verdicts were read."""
+    value: float | None = None
+    """The backed-up score."""
+    visits: int = 0
+    pheromone: float | None = None
+    observation: str | None = None
+    """What a tool or an environment replied to the action."""
+    image: str | None = None
+    """The key of the picture that came with the observation."""
+    children: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Tree:
+    """Nodes in the order in which they were added. A node's `id` is its index."""
+
+    nodes: list[Node]
+
+    @classmethod
+    def of(cls, question: str) -> "Tree":
+        return cls([Node(id=0, parent=None, depth=0, kind="question", text=question)])
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    def add(self, parent: Node, kind: Kind, text: str) -> Node:
+        node = Node(len(self.nodes), parent.id, parent.depth + 1, kind, text)
+        self.nodes.append(node)
+        parent.children.append(node.id)
+        return node
+
+    def children(self, node: Node) -> list[Node]:
+        return [self.nodes[child] for child in node.children]
+
+    def chain(self, node: Node) -> list[Node]:
+        """The path from the first step down to `node`."""
+        path = []
+        while node.parent is not None:
+            path.append(node)
+            node = self.nodes[node.parent]
+        return path[::-1]
+
+    def answered(self) -> list[Node]:
+        """The nodes that end a chain with an answer."""
+        return [node for node in self.nodes if node.answer is not None]

@@ -1,0 +1,131 @@
+"""The adapter, and the thread that keeps torch off the event loop."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from pydantic import PositiveInt
+
+from asynctree import Agent, ConfigError, Profile, ProviderError, Reply, Request
+from asynctree.errors import missing_extra
+from asynctree.settings import Settings
+
+if TYPE_CHECKING:
+    from .engine import Engine
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+
+_GATHER_SECONDS = 0.004
+_MAX_BATCH = 64
+
+
+class LocalOptions(Settings):
+    """An agent's `options`."""
+
+    device: str | None = None
+    """By default a GPU if there is one."""
+    dtype: str | None = None
+    """By default bfloat16 where the hardware has it, else float32."""
+    longest_edge: PositiveInt | None = None
+    """The resolution, for processors that take one. SmolVLM gets 1024."""
+    cache_mb: PositiveInt = 1024
+    """Memory for the prefixes of recent images."""
+    reuse: bool = True
+    """If off, every request is a plain `generate`."""
+
+
+@dataclass
+class Job:
+    request: Request
+    future: Future[Reply]
+
+    def finish(self, outcome: Reply | Exception) -> None:
+        with suppress(InvalidStateError):  # the caller has gone
+            if isinstance(outcome, Reply):
+                self.future.set_result(outcome)
+            else:
+                self.future.set_exception(outcome)
+
+
+class Local:
+    profile = Profile(n=_MAX_BATCH, prefill=True, max_side=4096, max_images=4)
+
+    def __init__(self, agent: Agent) -> None:
+        if agent.base_url:
+            raise ConfigError("`local` runs in this process and takes no `base_url`.")
+        key = agent.model_name or DEFAULT_MODEL, LocalOptions(**agent.options)
+        self._worker = _workers.setdefault(key, _Worker(*key))
+
+    async def complete(self, request: Request) -> Reply:
+        job = Job(request, Future())
+        self._worker.submit(job)
+        return await asyncio.wrap_future(job.future)
+
+
+class _Worker:
+    """Owns one copy of the weights. Requests that wait together for one image run as a batch."""
+
+    def __init__(self, name: str, options: LocalOptions) -> None:
+        self._name = name
+        self._options = options
+        self._engine: Engine | None = None
+        self._jobs: list[Job] = []
+        self._lock = threading.Lock()
+
+    def submit(self, job: Job) -> None:
+        with self._lock:
+            self._jobs.append(job)
+        _thread.submit(self._work)
+
+    def _work(self) -> None:
+        if not (batch := self._next_batch()):
+            return
+        try:
+            self._engine = self._engine or self._load()
+            self._engine.run(batch)
+        except Exception as error:
+            known = isinstance(error, ConfigError | ProviderError)
+            for job in batch:
+                job.finish(error if known else ProviderError(f"{type(error).__name__}: {error}"))
+
+    def _next_batch(self) -> list[Job]:
+        waiting = 0
+        while waiting < min(len(self._jobs), _MAX_BATCH):  # let the rest of a round arrive
+            waiting = len(self._jobs)
+            time.sleep(_GATHER_SECONDS)
+        with self._lock:
+            jobs = [job for job in self._jobs if not job.future.done()]
+            batch, self._jobs, room = [], [], _MAX_BATCH
+            for job in jobs:
+                if room > 0 and _images(job) == _images(jobs[0]):
+                    batch.append(job)
+                    room -= job.request.n
+                else:
+                    self._jobs.append(job)
+        return batch
+
+    def _load(self) -> "Engine":
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise missing_extra("local", "The local model")
+        from .engine import Engine
+
+        try:
+            return Engine(self._name, self._options)
+        except (OSError, ValueError, ImportError) as error:
+            cause = " ".join(str(error).split())[:400]
+            raise ProviderError(f"cannot load {self._name}: {cause}", fatal=True) from None
+
+
+def _images(job: Job) -> list[str]:
+    return [picture.key for picture in job.request.pictures]
+
+
+_workers: WeakValueDictionary[tuple[str, LocalOptions], _Worker] = WeakValueDictionary()
+# One thread for all models: torch already spreads each call over the cores.
+_thread = ThreadPoolExecutor(1, "asynctree-local")

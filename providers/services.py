@@ -1,0 +1,150 @@
+"""Where each service is, and what its models can do.
+
+These are first guesses. The engine drops a feature that a server refuses or ignores.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from asynctree import Agent, ConfigError, Profile
+
+
+@dataclass(frozen=True)
+class Service:
+    profile: dict[str, Any]
+    url: str | None = None
+    url_env: str | None = None
+    url_env_suffix: str = ""
+    key_env: str | None = None
+    needs_key: bool = False
+    key_header: str = "Authorization"
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Changes to the profile for model names that match a pattern, applied in order."""
+    prefill_body: dict[str, Any] = field(default_factory=dict)
+    verdict_body: dict[str, Any] = field(default_factory=dict)
+
+    def profile_for(self, model: str) -> Profile:
+        fields = dict(self.profile)
+        for pattern, changes in self.models.items():
+            fields |= changes if re.search(pattern, model) else {}
+        return Profile(**fields)
+
+    def url_for(self, agent: Agent) -> str:
+        if agent.base_url:
+            return agent.base_url[0]
+        if url := os.environ.get(self.url_env or ""):
+            return url.rstrip("/") + self.url_env_suffix
+        if not self.url:
+            raise ConfigError(f"{agent.model} needs a `base_url` in its config.")
+        return self.url
+
+    def key_for(self, agent: Agent) -> str | None:
+        """Only this service's own variable, or the one that the agent names, is ever read."""
+        variable = agent.api_key_env or self.key_env or ""
+        key = os.environ.get(variable, "").strip()
+        in_headers = self.key_header.lower() in map(str.lower, agent.headers)
+        if not key and (agent.api_key_env or (self.needs_key and not in_headers)):
+            shown = variable if variable.isupper() else "that `api_key_env` names"  # or is the key
+            raise ConfigError(f"{agent.model} needs a key. Set the environment variable {shown}.")
+        if not (key.isascii() and key.isprintable()):
+            raise ConfigError(f"The key for {agent.model} holds characters that no key has.")
+        return key or None
+
+
+_NO_EFFORT = {"reasoning_effort": "none"}
+_TEMPLATE_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
+_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+
+_OPENAI = {"n": 8, "logprobs": 5, "length_field": "max_completion_tokens", "verdict_tokens": 16}
+_OPENAI_MODELS: dict[str, dict[str, Any]] = {
+    r"^(gpt-[5-9]|o\d)": {
+        "n": 1,
+        "stop": False,
+        "thinking": True,
+        "thinking_off": _NO_EFFORT,
+        "sampling_while_thinking": False,
+    },
+    r"astra|^gpt-6\.\d-sol|^o\d": {"thinking_off": {}},
+    r"^gpt-(5\.[6-9]|[6-9])": {"cache_from": 1024},
+}
+_SELF_HOSTED = {"n": 128, "prefill": True, "thinking_off": _TEMPLATE_OFF}
+
+SERVICES = {
+    "openai": Service(
+        {**_OPENAI, "priced_as": "openai"},
+        url="https://api.openai.com/v1",
+        url_env="OPENAI_BASE_URL",
+        key_env="OPENAI_API_KEY",
+        needs_key=True,
+        models=_OPENAI_MODELS,
+    ),
+    "azure": Service(
+        {**_OPENAI, "max_images": 10, "priced_as": "azure"},
+        url_env="AZURE_OPENAI_ENDPOINT",
+        url_env_suffix="/openai/v1",
+        key_env="AZURE_OPENAI_API_KEY",
+        needs_key=True,
+        key_header="api-key",
+        models=_OPENAI_MODELS,
+    ),
+    "anthropic": Service(
+        {
+            "logprobs": 0,
+            "sampling": (),
+            "thinking": True,
+            "thinking_off": {"thinking": {"type": "disabled"}},
+            "max_image_bytes": 5 * 2**20,
+            "cache_from": 1024,
+            "priced_as": "anthropic",
+        },
+        url="https://api.anthropic.com",
+        url_env="ANTHROPIC_BASE_URL",
+        key_env="ANTHROPIC_API_KEY",
+        needs_key=True,
+        key_header="x-api-key",
+        models={
+            r"-4-5": {"thinking": False, "thinking_off": {}, "prefill": True},
+            r"haiku-4-5": {"cache_from": 4096},
+            r"-5-[5-9]": {"cache_from": 512},
+            r"sonnet-5-[5-9]": {"thinking_off": {"thinking": {"type": "between_tools"}}},
+            r"opus-5-[5-9]|fable|mythos": {"thinking_off": {}},
+        },
+    ),
+    "gemini": Service(
+        {
+            "logprobs": 0,
+            "sampling": ("temperature", "top_p"),
+            "thinking": True,
+            "priced_as": "google",
+        },
+        url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_env="GEMINI_API_KEY",
+        needs_key=True,
+    ),
+    "openrouter": Service(
+        {"logprobs": 5, "verdict_tokens": 16, "priced_as": "openrouter"},
+        url="https://openrouter.ai/api/v1",
+        key_env="OPENROUTER_API_KEY",
+        needs_key=True,
+        verdict_body={"provider": {"require_parameters": True}},  # or logprobs may be left out
+    ),
+    "vllm": Service(
+        _SELF_HOSTED, "http://localhost:8000/v1", key_env="VLLM_API_KEY", prefill_body=_CONTINUE
+    ),
+    "sglang": Service(
+        {**_SELF_HOSTED, "thinking_off": _NO_EFFORT},
+        "http://localhost:30000/v1",
+        key_env="SGLANG_API_KEY",
+        prefill_body=_CONTINUE,
+    ),
+    # Its prefix cache is per slot: a second call at once would encode the image again.
+    "llamacpp": Service(
+        {**_SELF_HOSTED, "n": 1, "per_image": 1},
+        "http://localhost:8080/v1",
+        key_env="LLAMA_API_KEY",
+    ),
+    "ollama": Service({"thinking_off": _NO_EFFORT}, "http://localhost:11434/v1"),
+    "compatible": Service({"n": 16}),
+}

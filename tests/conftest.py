@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+from .charts import bar_chart
+
+_SERVICES = ("ASYNCTREE", "OPENAI", "ANTHROPIC", "AZURE", "GEMINI", "OPENROUTER", "VLLM", "SGLANG")
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch):
+    """No test may find a real key or endpoint in the environment."""
+    for name in os.environ:
+        if name.startswith(_SERVICES):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def chart():
+    """A bar chart as PNG bytes."""
+    return bar_chart()
