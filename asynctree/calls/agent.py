@@ -1,6 +1,6 @@
 """Settings for one model: where it is, how hard it may be driven, and what it costs."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -103,3 +103,7 @@ class Agent(Settings):
     @property
     def model_name(self) -> str:
         return self.model.partition(":")[2] if isinstance(self.model, str) else ""
+
+    def replicas(self) -> list[Self]:
+        """This agent once for each of its URLs."""
+        return [self.model_copy(update={"base_url": (url,)}) for url in self.base_url] or [self]

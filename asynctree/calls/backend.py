@@ -75,8 +75,7 @@ def _providers(agent: Agent) -> list[Provider]:
             f"Unknown provider in {agent.model!r}. {hint} Providers: {', '.join(sorted(known))}."
         )
     make: Callable[[Agent], Provider] = known[agent.service].load()
-    replicas = [agent.model_copy(update={"base_url": (url,)}) for url in agent.base_url]
-    return [make(replica) for replica in replicas or [agent]]
+    return [make(replica) for replica in agent.replicas()]
 
 
 @functools.cache
