@@ -27,7 +27,7 @@ async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
     """Read, check and prepare each image, off the event loop."""
     sources = source if isinstance(source, list | tuple) else [source]
     pictures = await anyio.to_thread.run_sync(
-        lambda: tuple(_load(one) for one in sources), abandon_on_cancel=True
+        lambda: tuple(load_picture(one) for one in sources), abandon_on_cancel=True
     )
     if not pictures:
         raise ImageError("The list of images is empty.")
@@ -56,7 +56,8 @@ async def fetch_image(url: str, *, max_bytes: int = 50 * 2**20, seconds: float =
     return bytes(body)
 
 
-def _load(source: object) -> Picture:
+def load_picture(source: OneImage) -> Picture:
+    """Read, check and prepare one image. This blocks, so call it in a thread."""
     from PIL.Image import Image
 
     from .decode import from_file, from_pillow
