@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from .images import Picture
+from .images import ImageSource, Picture
 from .tree import Node, Tree
 
 T = TypeVar("T")
@@ -67,3 +67,14 @@ class Result(BaseModel, Generic[T]):
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Result) and self.__dict__ == other.__dict__
+
+    def to_html(self, images: ImageSource | None = None) -> str:
+        """The whole search as one offline page. JSON holds no pixels, so pass `images` again."""
+        from .report.document import result_page
+
+        return result_page(self, self._images if images is None else images, self._drawings)
+
+    def _repr_html_(self) -> str:
+        from .report.document import notebook_card
+
+        return notebook_card(self)

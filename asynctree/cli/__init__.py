@@ -1,27 +1,30 @@
 """The `asynctree` command."""
 
+import io
 import sys
 
 import typer
 
 from ..errors import AsyncTreeError, ConfigError, ImageError
+from . import cache, check, solve
 from .options import printable
 
 app = typer.Typer(
     name="asynctree",
+    help="Tree search over vision models, for charts, diagrams and puzzles.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_show_locals=False,  # they hold keys and images
 )
-
-
-@app.callback()
-def _commands() -> None:
-    """Tree search over vision models, for charts, diagrams and puzzles."""
+app.command()(solve.solve)
+app.command()(check.check)
+app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
     """Run a command. Bad input exits with 2, as a bad flag does, and other failures with 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model may write any character
     try:
         app()
     except AsyncTreeError as error:

@@ -1,10 +1,13 @@
 """What the commands share: common options, and text that is safe to print."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from ..report.wording import printable
+
+__all__ = ["CacheDir", "ConfigFile", "Models", "printable"]
 
 Models = Annotated[
     list[str] | None,
@@ -22,12 +25,3 @@ CacheDir = Annotated[
     Path | None,
     typer.Option("--cache", metavar="DIR", help="Keep replies here, and reuse them."),
 ]
-
-# Control codes but tab and newline, the marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: object) -> str:
-    """Spell out what a terminal would obey. Give the result to rich as `Text`, not as markup."""
-    lines = str(text).replace("\r\n", "\n")
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], lines)

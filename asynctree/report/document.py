@@ -1,0 +1,167 @@
+"""The page around the tree: the question, the image, the answer and what it cost."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from ..errors import NoAnswerError
+from ..images import ImageSource, Picture, load_picture
+from ..result import Result, Usage
+from ..tree import Node, Tree
+from .markup import Content, Gallery, Html, bar, join, tag
+from .outline import Outline, observation, step_text
+from .wording import ending, plural, spend
+
+_LONG_QUESTION = 160
+_LONG_ANSWER = 40
+_TREE_BUTTONS = {"chosen": "Chosen chain", "all": "Expand all", "none": "Collapse all"}
+
+
+def page(
+    *,
+    question: str,
+    tree: Tree,
+    error: str | Exception,
+    images: ImageSource | None = None,
+    drawings: Mapping[str, Picture] | None = None,
+) -> str:
+    """The page of a search that reached no answer. `Result.to_html` gives that of one that did."""
+    gallery = Gallery(drawings or {})
+    usage = error.usage if isinstance(error, NoAnswerError) else None
+    return _document(
+        question,
+        "no answer",
+        _inputs(images, usage, gallery),
+        [tag("h2", "Outcome"), tag("p", str(error), class_="failure")],
+        _search(tree, [], gallery),
+    )
+
+
+def result_page(result: Result[Any], images: ImageSource, drawings: Mapping[str, Picture]) -> str:
+    gallery = Gallery(drawings)
+    return _document(
+        result.question,
+        f"{result.strategy} {ending(result.stop_reason)}",
+        _inputs(images, result.usage, gallery),
+        [_answer(result), _votes(result), _chain(result.steps, gallery), _notes(result.notes)],
+        _search(result.tree, result.steps, gallery),
+    )
+
+
+def notebook_card(result: Result[Any]) -> str:
+    """The answer in the notebook's own style. A frame keeps the page's style and script apart."""
+    frame = tag(
+        "iframe",
+        srcdoc=result.to_html(),
+        sandbox="allow-scripts",
+        title="The search",
+        style="width:100%;height:44em;border:0;resize:vertical",
+    )
+    summary = " · ".join([f"{result.confidence:.0%} confidence", *spend(result.usage)])
+    card = tag(
+        "div",
+        tag("p", result.question),
+        tag("p", tag("strong", result.answer, style="font-size:1.6em"), f"  {summary}"),
+        tag("ol", [tag("li", step_text(node)) for node in result.steps]),
+        tag("details", tag("summary", "The whole search"), frame),
+        class_="tex2jax_ignore mathjax_ignore",  # or two prices would make a formula
+        style="white-space:pre-wrap;overflow-wrap:anywhere",
+    )
+    return str(card)
+
+
+def _document(
+    question: str, status: str, inputs: Content, outcome: Content, search: Content
+) -> str:
+    script = _asset("page.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none';img-src data:;style-src 'unsafe-inline';script-src 'sha256-{digest}'"
+    )
+    head = [
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", question[:_LONG_QUESTION]),
+        tag("style", _asset("page.css")),
+    ]
+    main = [
+        tag("p", tag("b", "asynctree"), status, class_="masthead"),
+        tag("h1", question, class_=len(question) > _LONG_QUESTION and "long", dir="auto"),
+        tag("div", inputs, tag("section", outcome, class_="card outcome"), class_="overview"),
+        search,
+    ]
+    body = tag("body", tag("main", main), tag("script", script))
+    return f"<!doctype html>\n{tag('html', tag('head', head), body, lang='en')}\n"
+
+
+def _asset(name: str) -> Html:
+    return Html(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -> Html:
+    sources = images if isinstance(images, list | tuple) else [] if images is None else [images]
+    shown = [gallery.show(load_picture(one), "The question's image") for one in sources]
+    return tag(
+        "section",
+        shown or tag("p", "The image is not part of this report.", class_="quiet"),
+        usage and tag("ul", [tag("li", part) for part in spend(usage)], class_="spend"),
+        class_="card inputs",
+    )
+
+
+def _answer(result: Result[Any]) -> Html:
+    long = " long" * (len(result.answer) > _LONG_ANSWER)
+    return tag(
+        "div",
+        tag("div", tag("h2", "Answer"), tag("p", result.answer, class_=f"final{long}")),
+        tag("div", tag("h2", "Confidence"), tag("p", f"{result.confidence:.0%}", class_="sure")),
+        class_="verdict",
+    )
+
+
+def _votes(result: Result[Any]) -> Html:
+    total = sum(result.votes.values()) or 1
+    rows = [
+        tag(
+            "li",
+            tag("span", answer),
+            bar(weight / total),
+            tag("span", f"{round(weight, 2):g}", class_="weight"),
+            class_=answer == result.answer and "won",
+        )
+        for answer, weight in result.votes.items()
+    ]
+    return join(tag("h2", "Votes"), tag("ul", rows, class_="votes"))
+
+
+def _chain(steps: Sequence[Node], gallery: Gallery) -> Html:
+    items = [tag("li", tag("p", step_text(node)), observation(node, gallery)) for node in steps]
+    return join(tag("h2", "Chosen chain"), tag("ol", items, class_="chain"))
+
+
+def _notes(notes: Sequence[str]) -> Content:
+    items = [tag("li", note) for note in notes]
+    return items and [tag("h2", "Notes"), tag("ul", items, class_="notes")]
+
+
+def _search(tree: Tree, chain: Sequence[Node], gallery: Gallery) -> Html:
+    size = [plural(len(tree.nodes) - 1, "node"), f"depth {max(n.depth for n in tree.nodes)}"]
+    if tree.root.lost:
+        size.append(f"{plural(tree.root.lost, 'sample')} lost at the root")
+    heading = tag("h2", "Search tree"), tag("p", " · ".join(size), class_="quiet")
+    if not tree.root.children:
+        return tag("section", tag("header", heading), class_="card search")
+    buttons = [
+        tag("button", label, type="button", data_open=which)
+        for which, label in _TREE_BUTTONS.items()
+        if chain or which != "chosen"
+    ]
+    return tag(
+        "section",
+        tag("header", heading, tag("div", buttons, class_="controls", hidden=True)),
+        Outline(tree, chain, gallery).html(),
+        class_="card search",
+    )

@@ -1,0 +1,82 @@
+"""Build HTML in which every string is text unless it was built here."""
+
+import html
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from ..images import Picture
+from .wording import printable
+
+_VOID = {"img", "meta"}
+_MAX_IMAGE_BYTES = 4 * 2**20
+_SHRUNK_SIDE = 2400
+
+
+class Html(str):
+    """Markup, which `join` and `tag` leave as it is."""
+
+
+Content: TypeAlias = "str | Iterable[Content] | None"
+
+
+def join(*content: Content) -> Html:
+    return Html("".join(_markup(part) for part in content if part))
+
+
+def opening(name: str, /, **attributes: object) -> Html:
+    """A start tag. `class_` gives `class`, `aria_label` gives `aria-label`, and False nothing."""
+    pairs = (
+        f' {key.rstrip("_").replace("_", "-")}="{"" if value is True else _escape(value)}"'
+        for key, value in attributes.items()
+        if value is not None and value is not False
+    )
+    return Html(f"<{name}{''.join(pairs)}>")
+
+
+def tag(name: str, /, *content: Content, **attributes: object) -> Html:
+    closing = "" if name in _VOID else f"</{name}>"
+    return Html(opening(name, **attributes) + join(*content) + closing)
+
+
+def bar(share: float) -> Html:
+    return tag("span", class_="bar", style=f"--share:{share:.1%}", aria_hidden="true")
+
+
+class Gallery:
+    """Embeds each picture once. The page's script copies it to its other places."""
+
+    def __init__(self, drawings: Mapping[str, Picture]) -> None:
+        self._drawings = drawings
+        self._ids: dict[str, str] = {}
+
+    def show(self, picture: Picture, alt: str) -> Html:
+        if picture.key in self._ids:
+            return tag("img", alt=alt, data_copy_of=self._ids[picture.key])
+        name = self._ids[picture.key] = f"picture-{len(self._ids)}"
+        picture = _within_reason(picture)
+        source = f"data:{picture.media_type};base64,{picture.base64.decode()}"
+        return tag("img", alt=alt, id=name, src=source)
+
+    def drawing(self, key: str) -> Html:
+        picture = self._drawings.get(key)
+        if not (picture and picture.data):
+            return tag("p", "The picture is not kept in recordings or JSON.", class_="quiet")
+        return self.show(picture, "What the tool drew")
+
+
+def _markup(part: str | Iterable[Content]) -> str:
+    if isinstance(part, Html):
+        return part
+    return _escape(part) if isinstance(part, str) else join(*part)
+
+
+def _escape(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def _within_reason(picture: Picture) -> Picture:
+    if len(picture.data) <= _MAX_IMAGE_BYTES:
+        return picture
+    image = picture.open()
+    image.thumbnail((_SHRUNK_SIDE, _SHRUNK_SIDE))
+    return Picture.encode(picture.key, image, lossy=True)
