@@ -61,6 +61,56 @@ class Prompts(Settings):
     cantor_task: str = "You are the {expert}. Do only this task, briefly: {task}"
     cantor_findings: str = "Experts reported the following, which may be wrong:\n{findings}"
 
+    use_tools: str = (
+        "If it helps, think briefly, write one of these tool calls and wait for its result:\n"
+        "{tools}\n"
+        'When you know, end with "The answer is" and a single word, number or short phrase.'
+    )
+    which_image: str = 'In a call, "image": 2 picks the second image.'
+    no_action: str = (
+        'That held no valid action and no answer. Write one action as shown, or "The answer is" '
+        "and your answer."
+    )
+
+    make_move: str = (
+        "Each turn, think briefly, then write one action as JSON and wait for its result.\n"
+        "{actions}"
+    )
+    plan_moves: str = (
+        "You have one reply. Think, then write all the actions in order, as JSON.\n{actions}"
+    )
+    no_move: str = "That held no valid action, and the puzzle is not solved yet.\n{actions}"
+
+    geometry: str = (
+        "{figure}\n\n"
+        "Work in two phases: auxiliary lines, then equations. Each turn, think briefly, write one "
+        "fenced python block and wait for its result. Variables are kept. Points are (x, y) "
+        "pairs, and these functions draw on the figure:\n"
+        "connect(A, B) joins two points\n"
+        "perpendicular(P, A, B) drops a line from P to AB and returns its foot\n"
+        "parallel(P, A, B) draws the line through P that is parallel to AB\n"
+        'mark(P, "P") names a point'
+    )
+    figure_source: str = (
+        "This code has drawn the figure. Use its points to draw, but not to measure: they may "
+        "not be to scale.\n```python\n{source}\n```"
+    )
+    figure_picture: str = (
+        "The figure is {width} by {height} pixels. Give points in pixels from its top left corner."
+    )
+    construct_one: str = "Draw one auxiliary line, or write AUX-END if no more are needed."
+    construct_all: str = "Draw all the auxiliary lines in one block, or write AUX-END for none."
+    equations: str = (
+        "Write the relations as equations, solve them in a python block with sympy, and print the "
+        'result. Once you have seen it, end with "The answer is" and the value.'
+    )
+
+    before_vote: str = "I have tried several candidates for the next step."
+    candidate: str = "Candidate {number}: {text}\nOutcome after {steps} step(s): {outcome}"
+    vote: str = (
+        'Which candidate is best? Give one short reason, then end with "Best:" and its number.'
+    )
+
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
         for name in self.model_fields_set:

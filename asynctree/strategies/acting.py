@@ -1,0 +1,152 @@
+"""Thought, action and observation: grow chains in which a model acts and sees what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ..calls.provider import Message
+from ..images import Picture
+from ..search.run import Ask, Run
+from ..search.steps import Style
+from ..search.team import Member
+from ..tools.protocol import Json
+from ..tree import Kind, Node
+from .effects import Effect
+from .scenes import Move, Puzzle, Scene
+
+
+@dataclass(eq=False)
+class Turn:
+    """A node, with what it takes to go on from there."""
+
+    node: Node
+    agent: Member
+    state: Json
+    parent: "Turn | None" = None
+    action: Json | None = None
+    picture: Picture | None = None
+    children: list["Turn"] = field(default_factory=list)
+    greedy: "Turn | None" = None
+    """The next turn of its rollout."""
+    rolled: bool = False
+
+    @property
+    def path(self) -> list["Turn"]:
+        """The turns below the root, down to this one."""
+        return [*self.parent.path, self] if self.parent else []
+
+    @property
+    def end(self) -> "Turn":
+        """Where its rollout has got to."""
+        return self.greedy.end if self.greedy else self
+
+
+class Actor:
+    """Plays turns in one scene. All that one method is given is done at once, in one round."""
+
+    def __init__(
+        self, run: Run, scene: Scene, style: Style, steps: int, *, images: bool = True
+    ) -> None:
+        self._run = run
+        self._scene = scene
+        self._style = style
+        self._steps = steps
+        self._images = images
+        self._effects: dict[str, Effect] = {}
+
+    async def begin(self) -> Turn:
+        run = self._run
+        return Turn(run.tree.root, run.team.agents[0], await self._scene.begin(run))
+
+    def is_over(self, turn: Turn) -> bool:
+        return self._run.stopped or turn.node.answer is not None or turn.node.depth >= self._steps
+
+    async def expand(self, turn: Turn, samples: int) -> None:
+        """Sample next turns from all the agents. Equal ones become one child."""
+        call = self._style.call(self.history(turn))
+        shares = self._run.team.spread(samples, turn.node.depth)
+        await self._play([(turn, Ask(call, agent, n)) for agent, n in shares])
+
+    async def roll_out(self, turns: Sequence[Turn]) -> None:
+        """Play each turn on greedily to its end. Rollouts that exist are not played again."""
+        greedy = replace(self._style, temperature=0)
+        while ends := [t.end for t in turns if not (t.end.rolled or self.is_over(t.end))]:
+            await self._play([(e, Ask(greedy.call(self.history(e)), e.agent)) for e in ends])
+            for end in ends:
+                end.rolled, end.greedy = True, next(iter(end.children), None)
+
+    def history(self, turn: Turn, *, cue: bool = True) -> tuple[Message, ...]:
+        """The conversation up to a turn. Each is a prefix of its children's."""
+
+        def cue_at(one: Turn) -> str:
+            return self._cue(one) if cue or one is not turn else ""
+
+        path = turn.path
+        root = path[0].parent if path else turn
+        assert root
+        messages = [*self._run.task.prompt(self._scene.instructions, cue_at(root))]
+        for one in path:
+            text = "\n\n".join(filter(None, [one.node.observation, cue_at(one)])) or "Done."
+            messages.append(Message("assistant", (one.node.text,)))
+            messages.append(Message("user", (*filter(None, [one.picture]), text)))
+        return tuple(messages)
+
+    def _cue(self, turn: Turn) -> str:
+        task = self._run.task
+        if self._must_answer(turn):
+            return task.prompts.conclude.format(question=task.question)
+        return self._scene.cue(turn.state)
+
+    def _must_answer(self, turn: Turn) -> bool:
+        return self._scene.must_answer([one.action for one in turn.path], self._steps)
+
+    async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
+        new: list[Turn] = []
+        replies = await self._run.draw([ask for _, ask in asks])
+        for (turn, _), drawn in zip(asks, replies, strict=True):
+            moves = [move for one in drawn.samples if (move := self._read(turn, one.text))]
+            turn.node.lost += drawn.lost + len(drawn.samples) - len(moves)
+            new += filter(None, [self._grow(turn, move, drawn.agent) for move in moves])
+        await self._act([turn for turn in new if turn.node.answer is None])
+
+    def _read(self, turn: Turn, reply: str) -> Move | None:
+        if not self._must_answer(turn):
+            return self._scene.read(reply) if reply else None  # services refuse an empty turn
+        move = self._scene.answer(reply)
+        return None if move.answer is None else move
+
+    def _grow(self, parent: Turn, move: Move, agent: Member) -> Turn | None:
+        """A new child, or None if the move is one more sample of an old one."""
+        for child in parent.children:
+            if self._same(child, move):
+                child.node.count += 1
+                return None
+        kind: Kind = "action" if move.answer is None else "chain"
+        node = self._run.grow(parent.node, kind, move.text, agent, answer=move.answer)
+        parent.children.append(Turn(node, agent, parent.state, parent, move.action))
+        return parent.children[-1]
+
+    def _same(self, turn: Turn, move: Move) -> bool:
+        key = self._run.task.reader.key
+        return turn.action == move.action and key(turn.node.answer or "") == key(move.answer or "")
+
+    async def _act(self, turns: Sequence[Turn]) -> None:
+        effects = {turn: self._effect(turn.action, turn.state) for turn in turns if turn.action}
+        records = await self._run.observe([(one.request, one.record) for one in effects.values()])
+        recorded = dict(zip(effects, records, strict=True))
+        for turn in turns:
+            if not turn.action:
+                self._run.observed(turn.node, self._scene.complaint, None)
+            elif record := recorded[turn]:
+                self._commit(turn, record, effects[turn].picture(record))
+
+    def _effect(self, action: Json, state: Json) -> Effect:
+        effect = Effect(self._scene, action, state)
+        return self._effects.setdefault(effect.key, effect)
+
+    def _commit(self, turn: Turn, record: Json, picture: Picture | None) -> None:
+        turn.state = turn.state | record["state"]
+        turn.picture = picture if self._images else None
+        if record["solved"] and isinstance(self._scene, Puzzle):
+            turn.node.answer = self._scene.route([one.action for one in turn.path if one.action])
+            self._run.stop_reason = "solved"
+        self._run.observed(turn.node, record["text"], turn.picture)

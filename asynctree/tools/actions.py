@@ -1,0 +1,56 @@
+"""Find the actions in a reply, and check their arguments."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from .protocol import Json
+
+_MAX_NESTING = 8
+_OPENING = re.compile(r'\{\s*"')
+_FENCE = re.compile(r"```(\w*)[ \t]*\r?\n(.*?)```", re.DOTALL)
+
+
+def objects(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int]]:
+    """Each JSON object that has one of `keys`, bare or fenced, and where it ends."""
+    decoder, position = json.JSONDecoder(), 0
+    while opening := _OPENING.search(reply, position):
+        position = opening.start() + 1
+        try:
+            value, end = decoder.raw_decode(reply, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if _names_an_action(value, keys) and _is_shallow(value, _MAX_NESTING):
+            fence = re.match(r"\s*```(?!\w)", reply[end:])
+            yield value, end + (fence.end() if fence else 0)
+            position = end
+
+
+def code_block(reply: str) -> tuple[str, int] | None:
+    """The first fenced block of Python, and where it ends. An unlabelled block counts too."""
+    for block in _FENCE.finditer(reply):
+        language, code = block[1].lower(), block[2].strip("\r\n")
+        if language in ("python", "python3", "py") or not (language or _OPENING.match(code)):
+            return code, block.end()
+    return None
+
+
+def numbers(value: Any, count: int, name: str, top: float) -> list[float]:
+    """A list of `count` numbers from 0 to `top`."""
+    is_list = isinstance(value, list) and len(value) == count
+    if not (is_list and all(type(one) in (int, float) and 0 <= one <= top for one in value)):
+        raise ValueError(f'"{name}" must be {count} numbers from 0 to {top}.')
+    return list(value)
+
+
+def _names_an_action(value: Json, keys: Collection[str]) -> bool:
+    """In `{"action": {"action": ...}}` the outer object is only a wrapper."""
+    return any(key in value and not isinstance(value[key], dict) for key in keys)
+
+
+def _is_shallow(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_shallow(one, levels - 1) for one in inner)
