@@ -6,6 +6,7 @@ import string
 import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, Literal, get_args, get_origin
 
 from .errors import ConfigError
@@ -71,6 +72,7 @@ def stated_answer(reply: str) -> str | None:
     return max(found, default=(0, ""))[1] or None
 
 
+@lru_cache(maxsize=256)  # samples repeat
 def extract(reply: str) -> str | None:
     """The answer in a reply as clean text, or None if there is none."""
     reply = without_thinking(reply)
@@ -84,6 +86,7 @@ def extract(reply: str) -> str | None:
     return answer if any(char.isalnum() or ord(char) > 127 for char in answer) else None
 
 
+@lru_cache(maxsize=1024)
 def canonical(answer: str) -> str:
     """A form that equal answers share: `1,200` and `1200.0` do, 2018 and 2019 do not."""
     text = " ".join(unicodedata.normalize("NFKC", answer).casefold().split()).removeprefix("the ")
@@ -230,7 +233,7 @@ def _tidy(text: str) -> str:
     text = re.sub(r"(?i)^(?:approximately|about|roughly|around|≈|~) ?(?=[-$\d])", "", text)
     if re.fullmatch(rf"[$€£¥]?{_NUMBER}(?:%| [a-z ]+)?", text):
         return text.replace(",", "")
-    return text
+    return f"{text}." if re.search(r"\b[A-Z]\.[A-Z]$", text) else text  # U.S.
 
 
 def _quantity(text: str) -> tuple[Fraction, str] | None:

@@ -15,7 +15,7 @@ from .calls.provider import Provider
 from .errors import ConfigError
 from .prompts import Prompts
 from .settings import Settings
-from .strategies import BY_NAME, Strategy, VReST
+from .strategies import BY_NAME, Auto, Strategy
 
 OneModel: TypeAlias = str | Agent | Provider
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
@@ -38,7 +38,7 @@ def as_strategy(value: StrategyLike) -> Strategy:
     if not isinstance(value, str | Mapping):
         raise ConfigError("A strategy is a name, a table with a name, or a Strategy object.")
     options = {"name": value} if isinstance(value, str) else dict(value)
-    name = options.pop("name", VReST.name)
+    name = options.pop("name", Auto.name)
     if not isinstance(name, str) or name not in BY_NAME:
         raise ConfigError(f"Unknown strategy {name!r}. Choose from {', '.join(BY_NAME)}.")
     return BY_NAME[name](**options)
@@ -55,7 +55,7 @@ class Config(Settings):
     grader: Agent | None = None
     """Grades answers in `asynctree eval`, where a benchmark's own scorer is a model."""
     strategy: Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)] = Field(
-        default_factory=VReST
+        default_factory=Auto
     )
     variants: dict[str, Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)]] = Field(
         default_factory=dict

@@ -24,6 +24,7 @@ from .question import Options, Question
 from .result import Result
 from .search.runner import Runner
 from .search.team import Member, Team
+from .strategies import BY_NAME, Auto, Strategy, VisuoThink
 
 T = TypeVar("T")
 
@@ -168,7 +169,7 @@ class Solver:
         self, question: Question, total: Meter | None = None, deadline: float = math.inf
     ) -> Result[Any]:
         started, options = time.monotonic(), question.options
-        strategy = self.config.strategy_for(options.get("strategy"))
+        strategy = self._strategy(options)
         budget = _budget(options.get("budget"), self.config.budget)
         task = await question.prepare(self.config.prompts)
         recording = Solver.override or self._recording
@@ -185,6 +186,16 @@ class Solver:
         deadline = min(deadline, started + (budget.seconds or math.inf))
         async with recording or nullcontext():
             return await runner.result(started, deadline, options.get("stop"))
+
+    def _strategy(self, options: Options) -> Strategy:
+        """An environment or a figure's source needs `visuothink`, and `auto` gives way to it."""
+        strategy = self.config.strategy_for(options.get("strategy"))
+        acts = options.get("environment") is not None or options.get("figure_source") is not None
+        if acts and isinstance(strategy, Auto):
+            return VisuoThink()
+        if acts and type(strategy) in BY_NAME.values() and not isinstance(strategy, VisuoThink):
+            raise ConfigError(f"`{strategy.name}` takes no `environment` or `figure_source`.")
+        return strategy
 
     def _build_seats(self) -> list[tuple[str, str, Backend]]:
         """Each role, name and backend. Equal agents share a backend, and so its limits."""

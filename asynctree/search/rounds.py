@@ -36,6 +36,10 @@ class Rounds:
         self._halted: StopReason | None = None
         self._scope: anyio.CancelScope | None = None
 
+    @property
+    def samples(self) -> int:
+        return self._ledger.samples
+
     def halt(self, reason: StopReason) -> None:
         self._halted = self._halted or reason
         if self._scope:

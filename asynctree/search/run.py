@@ -69,6 +69,11 @@ class Run:
     def stopped(self) -> bool:
         return self.stop_reason is not None
 
+    @property
+    def samples(self) -> int:
+        """How many replies the search has used."""
+        return self._rounds.samples
+
     async def draw(self, asks: Sequence[Ask]) -> list[Drawn]:
         """Make all the calls at once. The results are in the order of the asks."""
         self.before_round()

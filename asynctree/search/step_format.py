@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..answers import canonical, is_refusal, stated_answer
 from ..tree import Node
@@ -41,19 +42,25 @@ def stop_strings(number: int) -> tuple[str, ...]:
     return f"Sub-question {number + 1}", f"Answer {number + 1}"
 
 
+def is_pair(node: Node) -> bool:
+    """Whether a node is a sub-question with its answer."""
+    return node.kind == "step" and "\n" in node.text
+
+
 def write(chain: Sequence[Node]) -> str:
     lines = []
     for number, node in enumerate(chain, 1):
-        question, has_question, answer = node.text.partition("\n")
-        if node.kind == "step" and has_question:
+        question, _, answer = node.text.partition("\n")
+        if is_pair(node):
             lines += [f"{question_label(number)} {question}", f"Answer {number}: {answer}"]
         else:
-            lines.append(f"Answer: {node.text}" if node.answer and not has_question else node.text)
+            lines.append(f"Answer: {node.text}" if node.answer and not answer else node.text)
         if node.observation:
             lines.append(f"Result: {node.observation}")
     return "\n".join(lines)
 
 
+@lru_cache(maxsize=1024)  # samples repeat
 def read(reply: str, number: int, original: str) -> Step | None:
     """Step `number` in a reply, however little of the format the model kept."""
     body = _STEP_LABEL.sub("", _own_part(reply, number)).strip()
@@ -76,10 +83,11 @@ def same_question(one: str, other: str) -> bool:
     return bool(one) and _words(one) == _words(other)
 
 
+@lru_cache(maxsize=1024)
 def same_step(text: str) -> str:
     """What equal steps share."""
     question, _, answer = text.partition("\n")
-    return f"{_words(question)} {canonical(answer.rstrip('. '))}" if answer else canonical(text)
+    return f"{_words(question)}\n{canonical(answer.rstrip('. '))}" if answer else canonical(text)
 
 
 def _own_part(reply: str, number: int) -> str:
@@ -112,5 +120,7 @@ def _after_final(body: str) -> str:
     return "" if "?" in rest else rest.lstrip(":.,! \n")
 
 
-def _words(text: str) -> list[str]:
-    return [word for word in re.findall(r"[\w%]+|[-+*/<>=]", text.lower()) if word not in _FILLER]
+@lru_cache(maxsize=1024)
+def _words(text: str) -> str:
+    words = re.findall(r"[\w%]+|[-+*/<>=]", text.lower())
+    return " ".join(word for word in words if word not in _FILLER)

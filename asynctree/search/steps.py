@@ -8,7 +8,7 @@ from ..calls.intent import Call
 from ..calls.provider import Message
 from ..tree import Node
 from . import step_format
-from .run import Ask, Run
+from .run import Ask, Drawn, Run
 from .step_format import Step
 from .team import Member
 
@@ -50,7 +50,7 @@ class _Proposal:
 def about(run: Run, node: Node, instruction: str, *, images: bool = True) -> tuple[Message, ...]:
     """A prompt about the chain that leads to `node`. All such prompts share a prefix."""
     chain = run.tree.chain(node)
-    rules = run.task.prompts.step_format if chain and chain[0].kind == "step" else ""
+    rules = run.task.prompts.step_format if any(map(step_format.is_pair, chain)) else ""
     return run.task.prompt(rules, step_format.write(chain), instruction, images=images)
 
 
@@ -60,15 +60,17 @@ async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> lis
         Ask(style.call(about(run, one.node, instruction)), one.agent, one.n, one.draw)
         for one, style, instruction in branches
     ]
-    ends: list[list[Node]] = []
-    for (branch, _, _), drawn in zip(branches, await run.draw(asks), strict=True):
-        answers = [(sample, run.task.reader.read(sample.text)) for sample in drawn.samples]
-        ends.append([
-            run.grow(branch.node, "chain", one.text, drawn.agent, answer=answer, logprob=one.logprob)
-            for one, answer in answers
-            if answer is not None
-        ])  # fmt: skip
-        branch.node.lost += drawn.lost + len(answers) - len(ends[-1])
+    results = zip(branches, await run.draw(asks), strict=True)
+    return [_end_chains(run, branch.node, drawn) for (branch, _, _), drawn in results]
+
+
+def _end_chains(run: Run, parent: Node, drawn: Drawn) -> list[Node]:
+    ends = [
+        run.grow(parent, "chain", one.text, drawn.agent, answer=answer, logprob=one.logprob)
+        for one in drawn.samples
+        if (answer := run.task.reader.read(one.text)) is not None
+    ]
+    parent.lost += drawn.lost + len(drawn.samples) - len(ends)
     return ends
 
 
@@ -101,8 +103,10 @@ def _step_call(run: Run, node: Node, style: Style, conclude: bool) -> Call:
     if conclude:
         return _follow_up(run, node, Step("", "", final=True), style)
     chain = step_format.write(run.tree.chain(node))
-    instruction = prompts.next_step.format(number=number)
-    call = style.call(run.task.prompt(prompts.step_format, chain, instruction, images=style.images))
+    # Without the reminder, a small model answers its last sub-question again.
+    reminder = prompts.question.format(question=run.task.question) if chain else ""
+    paragraphs = prompts.step_format, chain, reminder, prompts.next_step.format(number=number)
+    call = style.call(run.task.prompt(*paragraphs, images=style.images))
     # Small models skip the format unless their reply has been started for them.
     label = step_format.question_label(number) if number <= style.lead else ""
     return replace(call, prefill=label, stop=step_format.stop_strings(number))
@@ -145,7 +149,7 @@ def _commit(run: Run, proposal: _Proposal) -> None:
         proposal.parent.lost += 1
         return
     if answer and not stated_answer(step.answer) and len(step.answer.split()) <= 6:
-        step = replace(step, answer=f"The answer is {answer}.")
+        step = replace(step, answer=f"The answer is {answer.rstrip('.')}.")
     run.grow(
         proposal.parent,
         "step",

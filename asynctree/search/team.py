@@ -46,6 +46,10 @@ class Team:
     def all_dropped(self) -> bool:
         return self.agents[0].dropped is not None
 
+    def named(self, name: str | None) -> Member:
+        """The agent of this name, or the first if it has been dropped."""
+        return next((agent for agent in self.agents if agent.name == name), self.agents[0])
+
     def spread(self, samples: int, start: int = 0) -> list[tuple[Member, int]]:
         """Deal samples to the live agents in turn, as if `start` had been dealt already."""
         agents = self.agents

@@ -10,6 +10,9 @@ from .run import Run
 
 Ballot = tuple[Node, float]
 
+FORESEEN = 20
+_TERSE_WORDS = 12
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -30,7 +33,7 @@ def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Ta
         return None
     if not any(weight for _, weight in ballots):
         ballots = by_count(node for node, _ in ballots)
-    groups = _groups(run, ballots)
+    groups = by_answer(run, ballots)
     key = run.task.reader.key
     faces = {name: max(group, key=lambda ballot: ballot[1])[0] for name, group in groups.items()}
     winner = winner or next(iter(faces.values()))
@@ -38,7 +41,9 @@ def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Ta
     faces[won] = winner
     votes = {faces[name].answer or "": _weight(group) for name, group in groups.items()}
     share = _weight(groups.get(won, [])) / _weight(ballots)
-    voters = sum(node.count for node, _ in ballots)
+    # Chains that share their first step are not independent, however many of them agree.
+    tops = {run.tree.chain(node)[0].id for node, _ in ballots}
+    voters = sum(run.tree.nodes[top].count for top in tops)
     # The extra voter stands for the samples not drawn, so that agreement is never certainty.
     return Tally(winner, votes, share * voters / (voters / _usable_share(run) + 1))
 
@@ -67,32 +72,36 @@ def lead_probability(first: int, second: int) -> float:
     return float(sum(math.comb(trials, k) for k in range(first + 1)) / 2**trials)
 
 
-def likelihood(run: Run, answer: str) -> float:
-    """The probability of the distinct replies seen with this answer: a floor under its own."""
-    key = run.task.reader.key
-    replies = [node for node in run.tree.children(run.tree.root) if node.answer is not None]
-    masses = [
-        math.exp(node.logprob)
-        for node in replies
-        if node.logprob is not None and key(node.answer or "") == key(answer)
+def is_terse(run: Run) -> bool:
+    """Whether one model gives all the replies, with log-probabilities and without reasoning."""
+    replies = [one for one in run.tree.children(run.tree.root) if one.kind == "chain"]
+    short = all(
+        one.logprob is not None and len(one.text.split()) <= _TERSE_WORDS for one in replies
+    )
+    return bool(replies) and short and len(run.team.agents) == 1
+
+
+def with_likelihood(run: Run, ballots: Sequence[Ballot]) -> list[Ballot]:
+    """A short reply's probability is how often it would recur, known without drawing it again.
+
+    It counts as that share of `FORESEEN` more samples. The probability of a long reply says
+    little about its answer, and two models' probabilities cannot be compared.
+    """
+    if not is_terse(run):
+        return list(ballots)
+    return [
+        (node, weight if node.logprob is None else weight + FORESEEN * math.exp(node.logprob))
+        for node, weight in ballots
     ]
-    return min(sum(masses), 1)
 
 
-def settled(run: Run, certainty: float) -> bool:
+def settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bool:
     """Whether more samples are unlikely to change the leading answer."""
-    groups = list(_groups(run, independent(run)).values())
-    if not groups:
-        return False
-    first, second = _weight(groups[0]), _weight(groups[1]) if groups[1:] else 0
-    # An answer that holds over half of a model's probability is that model's mode for certain.
-    alone = len(run.team.agents) == 1
-    if alone and first > second and likelihood(run, groups[0][0][0].answer or "") > 0.5:
-        return True
-    return lead_probability(round(first), round(second)) >= certainty
+    first, second, *_ = [round(_weight(one)) for one in by_answer(run, ballots).values()] + [0, 0]
+    return lead_probability(first, second) >= certainty
 
 
-def _groups(run: Run, ballots: Sequence[Ballot]) -> dict[str, list[Ballot]]:
+def by_answer(run: Run, ballots: Sequence[Ballot]) -> dict[str, list[Ballot]]:
     """Ballots by answer, heaviest first."""
     groups = defaultdict(list)
     for ballot in ballots:

@@ -1,5 +1,6 @@
 """The strategies. Each is a settings object, and `solve` also takes its name."""
 
+from .auto import Auto
 from .base import Strategy
 from .cantor import Cantor
 from .pheromone import Pheromone
@@ -7,10 +8,22 @@ from .sampling import BestOfN, CoT, Direct, Vote
 from .visuothink import VisuoThink
 from .vrest import ToT, VReST
 
-_ALL: list[type[Strategy]] = [VReST, Pheromone, VisuoThink, Direct, CoT, Vote, BestOfN, ToT, Cantor]
+_ALL: list[type[Strategy]] = [
+    Auto,
+    VReST,
+    Pheromone,
+    VisuoThink,
+    Direct,
+    CoT,
+    Vote,
+    BestOfN,
+    ToT,
+    Cantor,
+]
 BY_NAME = {strategy.name: strategy for strategy in _ALL}
 
 __all__ = [
+    "Auto",
     "BestOfN",
     "Cantor",
     "CoT",

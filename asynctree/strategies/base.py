@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ..search.run import Run
 from ..search.steps import Style
-from ..search.voting import Tally, by_count, settled, tally
+from ..search.voting import Tally, by_count, independent, settled, tally, with_likelihood
 from ..settings import Settings
 
 
@@ -56,8 +56,9 @@ class Stoppable(Strategy):
     """How sure the early stop must be that the leader will hold."""
 
     def is_done(self, run: Run) -> bool:
-        if self.early_stop and not run.stopped and settled(run, self.certainty):
-            run.stop_reason = "confident"
+        if self.early_stop and not run.stopped:
+            ballots = with_likelihood(run, independent(run))
+            run.stop_reason = "confident" if settled(run, ballots, self.certainty) else None
         return run.stopped
 
 

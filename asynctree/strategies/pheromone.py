@@ -75,24 +75,25 @@ class Colony:
         run, traffic = self._run, Traffic()
         leaves = [self.select(run.tree.root, traffic) for _ in wave]
         await self._expand(list({n.id: n for n in leaves if n.answer is None}.values()))
-        starts = [self.select(leaf, traffic) for leaf in leaves]
-        rewards = await self.simulate(starts, wave)
-        for start, reward in zip(starts, rewards, strict=True):
+        await self.learn([self.select(leaf, traffic) for leaf in leaves], wave)
+
+    async def learn(self, starts: Sequence[Node], wave: range) -> None:
+        """Simulate from each start at once, then backpropagate in order."""
+        for start, reward in zip(starts, await self._simulate(starts, wave), strict=True):
             self.backpropagate(start, reward)
 
     def select(self, node: Node, traffic: Traffic) -> Node:
         """Follow Eq. 3 down to a node that is terminal or not yet expanded."""
-        while steps := self._steps(node):
+        while steps := self.steps(node):
             visits = max(sum(map(traffic.visits, steps)), 1)
             node = traffic.enter(max(steps, key=lambda n: self._rank(n, visits, traffic.visits(n))))
         return node
 
-    async def simulate(self, starts: Sequence[Node], wave: range) -> list[float]:
+    async def _simulate(self, starts: Sequence[Node], wave: range) -> list[float]:
         """Let the agent that proposed each step finish its chain, and verify the result."""
         run, settings = self._run, self._settings
-        agents = {agent.name: agent for agent in run.team.agents}
         unfinished = {
-            number: Branch(node, agents.get(node.agent or "", run.team.agents[0]), draw=(number,))
+            number: Branch(node, run.team.named(node.agent), draw=(number,))
             for number, node in zip(wave, starts, strict=True)
             if node.answer is None
         }
@@ -135,7 +136,7 @@ class Colony:
         run, settings = self._run, self._settings
         agents = len(run.team.agents)
         for attempt in range(1 + settings.resamples):
-            missing = [(leaf, settings._width(agents) - len(self._steps(leaf))) for leaf in leaves]
+            missing = [(leaf, settings._width(agents) - len(self.steps(leaf))) for leaf in leaves]
             branches = [
                 Branch(leaf, agent, n, (attempt, leaf.visits))
                 for leaf, count in missing
@@ -143,7 +144,7 @@ class Colony:
                 for agent, n in run.team.spread(max(count, agents), attempt)
             ]
             await propose(run, branches, settings.style, settings.depth)
-        steps = [step for leaf in leaves for step in self._steps(leaf)]
+        steps = [step for leaf in leaves for step in self.steps(leaf)]
         for step in steps:
             step.pheromone = self._pheromone(step)  # Eq. 4
         await self._verify(steps)
@@ -154,7 +155,7 @@ class Colony:
             nodes = [node for node in nodes if node.answer is None]
         await score(self._run, nodes, [CORRECT])
 
-    def _steps(self, node: Node) -> list[Node]:
+    def steps(self, node: Node) -> list[Node]:
         """The children that can be selected. Rollouts hang in the tree only to be voted on."""
         return [child for child in self._run.tree.children(node) if child.kind == "step"]
 

@@ -1,0 +1,163 @@
+"""The default: a few attempts for an easy question, and a tree only for a hard one."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean, pstdev
+from typing import ClassVar, Literal, NamedTuple
+
+from ..search.rewards import CORRECT, score
+from ..search.run import Run
+from ..search.selection import Traffic
+from ..search.steps import Style
+from ..search.voting import (
+    FORESEEN,
+    Ballot,
+    Tally,
+    by_answer,
+    is_terse,
+    settled,
+    tally,
+    with_likelihood,
+)
+from ..tree import Node
+from .base import Strategy
+from .pheromone import Colony, Pheromone
+from .sampling import Direct, attempt
+from .visuothink import use_tools
+
+
+class _Effort(NamedTuple):
+    first: int
+    """Attempts in the first round."""
+    plain: int
+    """Attempts before anything dearer is tried."""
+    wave: int
+    tool_calls: int
+    samples: int
+    certainty: float
+
+
+_EFFORTS = {
+    "low": _Effort(first=3, plain=5, wave=1, tool_calls=0, samples=15, certainty=0.8),
+    "medium": _Effort(first=3, plain=9, wave=2, tool_calls=4, samples=40, certainty=0.9),
+    "high": _Effort(first=6, plain=18, wave=4, tool_calls=8, samples=120, certainty=0.98),
+}
+_CONTINUATION = 0.5  # a chain that reuses another's opening is half as much news
+_CLEAR_GAP = 0.2
+
+
+class Auto(Strategy):
+    """Stops as soon as a sequential test says that the leading answer will hold."""
+
+    name: ClassVar[str] = "auto"
+    answers_first: ClassVar[bool] = True
+
+    effort: Literal["low", "medium", "high"] = "medium"
+
+    def max_samples(self, agents: int) -> int:
+        return _EFFORTS[self.effort].samples
+
+    async def search(self, run: Run) -> None:
+        effort = _EFFORTS[self.effort]
+        drawn = min(max(effort.first, len(run.team.agents)), effort.plain)
+        await attempt(run, range(drawn), self.style)
+        if is_terse(run) and not run.stopped:
+            # This model does not reason anyway, so its likeliest plain answer is worth having.
+            await Direct(max_tokens=min(self.max_tokens, Direct().max_tokens)).search(run)
+        while drawn < effort.plain and not self._is_done(run):
+            more = effort.plain - drawn if is_terse(run) else effort.wave
+            numbers = range(drawn, drawn := min(drawn + more, effort.plain))
+            await attempt(run, numbers, self.style)
+        if effort.tool_calls and not self._is_done(run):
+            await use_tools(run, effort.tool_calls, self.style)
+        # Bare answers leave no steps to build on, and their author is a poor judge of them.
+        if not is_terse(run) or run.team.judge not in run.team.agents:
+            await self._grow(run, drawn)
+        self._is_done(run)
+
+    def decide(self, run: Run) -> Tally | None:
+        chosen = tally(run, _ballots(run))
+        if not chosen or not is_terse(run):
+            return chosen
+        # Probability that no reply has accounted for counts against the winner too.
+        drawn = sum(end.count for end in run.tree.answered()) + run.tree.root.lost + FORESEEN
+        support = min(chosen.votes[chosen.winner.answer or ""], drawn)
+        return replace(chosen, confidence=support / (drawn + 1))
+
+    @property
+    def style(self) -> Style:
+        return replace(super().style, logprob=True)
+
+    def _is_done(self, run: Run) -> bool:
+        if not run.stopped and settled(run, _ballots(run), _EFFORTS[self.effort].certainty):
+            run.stop_reason = "confident"
+        return run.stopped
+
+    async def _grow(self, run: Run, drawn: int) -> None:
+        """Judge the attempts, continue the best openings by pheromone, and add fresh attempts."""
+        effort = _EFFORTS[self.effort]
+        sampling = self.model_dump(include={"temperature", "top_p", "max_tokens"})
+        colony = Colony(Pheromone(**sampling), run)
+        judged: set[int] = set()
+
+        def affords(samples: int) -> bool:
+            return not self._is_done(run) and run.samples + samples <= effort.samples
+
+        for start in range(drawn, effort.samples, effort.wave):
+            numbers = range(start, start + effort.wave)
+            new = [
+                end for end in run.tree.answered() if end.reward is None and end.id not in judged
+            ]
+            if not affords(2 * len(new)):  # a verdict may have to be asked again in words
+                return
+            judged |= {end.id for end in new}
+            await score(run, new, [CORRECT])
+            for end in new:
+                _open(run, colony, end)
+            if colony.steps(run.tree.root) and affords(3 * effort.wave):
+                traffic = Traffic()
+                await colony.learn(
+                    [colony.select(run.tree.root, traffic) for _ in numbers], numbers
+                )
+            if not affords(effort.wave):
+                return
+            await attempt(run, numbers, self.style)
+
+
+def _open(run: Run, colony: Colony, end: Node) -> None:
+    """Make the first half of an attempt a step that others can continue."""
+    sentences = re.split(r"\n+|(?<=[^\d\s][.!?]) ", end.text)
+    if end.depth == 1 and len(sentences) > 2 and end.reward is not None:
+        text = " ".join(sentences[: len(sentences) // 2])
+        opening = run.grow(run.tree.root, "step", text, run.team.named(end.agent))
+        colony.backpropagate(opening, end.reward)
+
+
+def _ballots(run: Run) -> list[Ballot]:
+    """Votes weighted by evidence: by count, by likelihood and, where it is trusted, by verdict."""
+    counted = [
+        (end, end.count * (_CONTINUATION if end.kind == "chain" and end.depth > 1 else 1))
+        for end in run.tree.answered()
+    ]
+    plain = with_likelihood(run, counted)
+    judged = [(end, weight * _trust(end)) for end, weight in plain]
+    if judged == plain:
+        return plain
+    before, after = by_answer(run, plain), by_answer(run, judged)
+    leader, challenger = before[next(iter(before))], before[next(iter(after))]
+    consensus = sum(w for _, w in leader) >= 2 * sum(w for _, w in challenger)
+    return plain if consensus and not _tells_apart(challenger, leader) else judged
+
+
+def _trust(end: Node) -> float:
+    """From 1/3 for a rejected chain to 5/3 for an approved one."""
+    return 1 if end.reward is None else (0.25 + end.reward) / 0.75
+
+
+def _tells_apart(better: Sequence[Ballot], worse: Sequence[Ballot]) -> bool:
+    """Whether the verdicts differ between two answers by much more than within either."""
+    high, low = ([n.reward for n, _ in group if n.reward is not None] for group in (better, worse))
+    if not high or not low:
+        return False
+    return fmean(high) - fmean(low) >= max(_CLEAR_GAP, 2 * pstdev(high), 2 * pstdev(low))
