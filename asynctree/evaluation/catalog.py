@@ -1,0 +1,106 @@
+"""From a benchmark's name or a file's path to its items."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from ..errors import ConfigError, missing_extra
+from .charts import CHARTQA, CHARTX, GRAB
+from .charxiv import CHARXIV, CHARXIV_DESCRIPTIVE
+from .geometry import GEOMETRY3K, GEOMVERSE
+from .items import Benchmark, Hub, Item, Row
+from .maths import MATHVISION, MATHVISTA
+from .own_data import OWN_DATA
+
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        *(CHARTQA, MATHVISTA, MATHVISION, CHARXIV, CHARXIV_DESCRIPTIVE, GRAB, CHARTX),
+        *(GEOMVERSE, GEOMETRY3K),
+    )
+}
+
+
+def load(source: str, data: Path | None = None) -> tuple[Benchmark, Iterable[Item]]:
+    """A benchmark and its items, which are read as they are taken."""
+    if benchmark := BENCHMARKS.get(source.lower()):
+        if benchmark.latex:
+            _require("math_verify", f"Scoring {benchmark.name}")
+        return benchmark, _checked(benchmark, data and data.expanduser())
+    file = Path(source).expanduser()
+    if not file.is_file():
+        close = get_close_matches(source, BENCHMARKS, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"Benchmarks: {', '.join(BENCHMARKS)}."
+        raise ConfigError(f"{source!r} is neither a benchmark nor a file. {hint}")
+    if data:
+        raise ConfigError("--data goes with a benchmark's name, not with your own file.")
+    return OWN_DATA, OWN_DATA.read(file)
+
+
+def _checked(benchmark: Benchmark, data: Path | None) -> Iterator[Item]:
+    try:
+        yield from _items(benchmark, data)
+    except ConfigError:
+        raise
+    except (OSError, BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        place = data or "the Hub (--data reads a local copy)"
+        raise ConfigError(f"Cannot read {benchmark.name} from {place}: {cause}") from None
+
+
+def _items(benchmark: Benchmark, data: Path | None) -> Iterable[Item]:
+    hub = benchmark.hub
+    if data and not data.exists():
+        raise ConfigError(f"There is no file or folder at {data}.")
+    if hub and hub.read and (not data or _tables(hub, data)):
+        return hub.read(_rows(hub, data))
+    if data:
+        return benchmark.read(data)
+    if hub:
+        return benchmark.read(_download(hub))
+    if benchmark.generate:
+        return benchmark.generate()
+    raise ConfigError(f"{benchmark.name} is not on the Hub. Give its folder with --data.")
+
+
+def _tables(hub: Hub, data: Path) -> list[str]:
+    """The Parquet files of a local copy of the Hub's table."""
+    if data.suffix == ".parquet":
+        return [str(data)]
+    return sorted(map(str, data.rglob(f"{hub.split}[-.]*parquet")))
+
+
+def _rows(hub: Hub, data: Path | None) -> Iterable[Row]:
+    _require("datasets", "Reading the Hub's tables")
+    import datasets
+
+    if data:
+        table = datasets.load_dataset("parquet", data_files=_tables(hub, data), split="train")
+    else:
+        table = datasets.load_dataset(hub.repo, split=hub.split)
+    # Arrow's rows keep each image as the bytes of its file, so it has the same key as that file.
+    return _Rows(table.with_format("arrow"))
+
+
+class _Rows:
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __iter__(self) -> Iterator[Row]:
+        for batch in self._table.iter(16):
+            yield from batch.to_pylist()
+
+
+def _download(hub: Hub) -> Path:
+    _require("huggingface_hub", "Downloading from the Hub")
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(hub.repo, repo_type="dataset"))
+
+
+def _require(module: str, purpose: str) -> None:
+    if not find_spec(module):
+        raise missing_extra("eval", purpose)

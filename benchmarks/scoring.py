@@ -1,0 +1,84 @@
+"""Check the scoring rules against published verdicts, and each loader against its own labels.
+
+    python benchmarks/scoring.py --data DIR
+
+DIR holds a folder of official files for each benchmark, under its name, and `verdicts`, with
+`mathvista.jsonl` and `mathvision.jsonl`: published responses, each with the official extraction
+and verdict. No model is called. Images are not needed.
+"""
+
+import argparse
+from pathlib import Path
+from string import ascii_uppercase
+
+from asynctree.answers import Reader
+from asynctree.evaluation.catalog import BENCHMARKS, load
+from asynctree.evaluation.items import read_json
+from asynctree.evaluation.maths import mathvision_item, mathvista_item
+
+# What the loaders read and the published verdicts leave out.
+UNUSED = {"metadata": {"task": "", "skills": []}, "subject": "", "level": 0}
+
+
+def as_item(name, verdict):
+    row = verdict | UNUSED
+    row |= {"pid": row["id"], "answer": row["gold"], "options": row["choices"]}
+    return (mathvista_item if name == "mathvista" else mathvision_item)(row, "")
+
+
+def scored(benchmark, item, reply):
+    """What `asynctree eval` makes of a reply."""
+    answer = Reader(item.choices).read(reply)
+    return answer is not None and benchmark.rule(item, answer)
+
+
+def agreement(name, file, verbose):
+    benchmark, verdicts = BENCHMARKS[name], read_json(file)
+    extracted = raw = 0
+    for verdict in verdicts:
+        item, official = as_item(name, verdict), verdict["official_correct"]
+        by_extraction = benchmark.rule(item, verdict["official_extraction"] or "") == official
+        by_response = scored(benchmark, item, verdict["response"]) == official
+        extracted += by_extraction
+        raw += by_response
+        if verbose and not (by_extraction and by_response):
+            ours = Reader(item.choices).read(verdict["response"])
+            theirs = verdict["official_extraction"][:40]
+            print(
+                f"  {item.id}: label {item.gold!r}, ours {ours!r}, theirs {theirs!r} ({official})"
+            )
+    n = len(verdicts)
+    print(f"{name}: {extracted / n:.1%} from extractions, {raw / n:.1%} from responses, of {n}")
+
+
+def gold_check(name, folder):
+    """A model that gives the label must score, also by its letter where there are choices."""
+    benchmark, items = load(name, folder)
+    missed, count = [], 0
+    for count, item in enumerate(items, 1):  # noqa: B007
+        replies = [item.gold, f"The answer is {item.gold}."]
+        if item.choices:
+            replies.append(f"The answer is ({ascii_uppercase[item.choices.index(item.gold)]}).")
+        failed = [reply for reply in replies if not scored(benchmark, item, reply)]
+        missed += [(item, reply) for reply in failed[:1]]
+    print(f"{name}: {count - len(missed)} of {count} labels score")
+    return missed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--verbose", action="store_true", help="list each disagreement")
+    options = parser.parse_args()
+    for file in sorted(options.data.glob("verdicts/math*.jsonl")):
+        agreement(file.stem, file, options.verbose)
+    for name, benchmark in BENCHMARKS.items():
+        folder = options.data / name.partition("-")[0]
+        if folder.is_dir() or benchmark.generate:
+            for item, reply in gold_check(name, folder if folder.is_dir() else None):
+                if options.verbose:
+                    print(f"  {item.id}: {reply!r} is read as {Reader(item.choices).read(reply)!r}")
+
+
+if __name__ == "__main__":
+    main()
