@@ -11,12 +11,14 @@ from typing import Any
 
 import anyio
 
+from ..answers import stated_answer
 from ..errors import ConfigError
 from ..search.run import Run
 from ..search.task import Task
 from ..tools import Context, Environment, Observation, Python, Tool
 from ..tools.actions import code_block, objects
 from ..tools.protocol import Json
+from ..tools.python import figure_code
 from ..tools.sandbox import Sandbox
 
 _ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["']tool["']\s*:|```py""")
@@ -68,7 +70,7 @@ class Scene(ABC):
         return len(actions) + 1 >= steps or any(one == actions[-1] for one in actions[:-1])
 
     def answer(self, reply: str) -> Move:
-        attempted = _ATTEMPTED_CALL.search(reply)
+        attempted = _ATTEMPTED_CALL.search(reply) and not stated_answer(reply)
         return Move(reply, answer=None if attempted else self.task.reader.read(reply))
 
     @property
@@ -148,10 +150,9 @@ class Geometry(Scene):
 
     async def begin(self, run: Run) -> Json:
         source = self.task.figure_source
-        setup = f"from kernel.geometry import *\nax = open_figure({source!r}, globals())"
 
         async def draw() -> Json:
-            seen = await self.perform({"code": setup, "done": False}, {})
+            seen = await self.perform({"code": figure_code(source), "done": False}, {})
             if not seen.state:
                 raise ConfigError(f"The figure could not be drawn. {seen.text}")
             return seen.state

@@ -2,8 +2,10 @@
 
 from .arithmetic import Calculate
 from .charts import Crop, Draw
+from .navigation import Navigation
 from .protocol import Context, Environment, Observation, Tool
 from .python import Python, Solve
+from .tiling import Tiling
 
 __all__ = [
     "Calculate",
@@ -11,8 +13,10 @@ __all__ = [
     "Crop",
     "Draw",
     "Environment",
+    "Navigation",
     "Observation",
     "Python",
     "Solve",
+    "Tiling",
     "Tool",
 ]

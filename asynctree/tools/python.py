@@ -71,6 +71,11 @@ class Solve(_Sandboxed):
         return Observation(ran.error or ran.output)
 
 
+def figure_code(source: str | None) -> str:
+    """The block that draws a geometry figure and defines the helpers for auxiliary lines."""
+    return f"from kernel.geometry import *\nax = open_figure({source!r}, globals())"
+
+
 def _as_zero(equation: object) -> str:
     sides = equation.replace("==", "=").split("=") if isinstance(equation, str) else []
     if len(sides) != 2:

@@ -1,17 +1,18 @@
 """The library's side of the sandbox: start the kernel, send it code, and be sure that it ends."""
 
+from __future__ import annotations
+
 import base64
 import importlib.util
 import json
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 from anyio.abc import Process
@@ -20,10 +21,13 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from ..errors import ConfigError, missing_extra
 from ..images import Picture
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 # The kernel is imported on its own, so that nothing else of this process is in its memory.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernel.server import serve; serve()"
 _FOR_STARTUP = ("HOME", "LD_LIBRARY_PATH", "MPLCONFIGDIR", "XDG_CACHE_HOME")
-_MAX_REPLY = 2**25
+_MAX_REPLY = 2**26
 _GRACE = 2
 
 
@@ -33,7 +37,7 @@ class Ran:
 
     output: str = ""
     error: str = ""
-    figure: bytes | None = None
+    figure: Image | None = None
 
 
 def require_sandbox() -> None:
@@ -77,20 +81,17 @@ class Sandbox:
                 # Another run that shares a model call may ask for a redraw after this one ended.
                 if reply is None or not self._open:
                     await self._stop()
-        if "refused" in reply:
-            raise _refusal(reply["refused"])
-        return Ran(reply["output"], reply["error"], _decode(reply["figure"]))
+        return await anyio.to_thread.run_sync(_decode, reply)
 
-    async def _exchange(self, request: bytes) -> Any:
+    async def _exchange(self, request: bytes) -> bytes:
         process = self._process = self._process or await _start()
         assert process.stdin and process.stdout and process.stderr
         try:
             await process.stdin.send(request)
-            line = await BufferedByteReceiveStream(process.stdout).receive_until(b"\n", _MAX_REPLY)
+            return await BufferedByteReceiveStream(process.stdout).receive_until(b"\n", _MAX_REPLY)
         except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
             said = b"".join([chunk async for chunk in process.stderr]).decode(errors="replace")
             raise _refusal(f"its kernel ended. {said.strip()[-300:]}") from None
-        return json.loads(line)
 
     async def _stop(self) -> None:
         process, self._process = self._process, None
@@ -114,7 +115,6 @@ async def _start() -> Process:
     paths = [str(Path(__file__).parent), *filter(os.path.isabs, sys.path)]
     return await anyio.open_process(
         [sys.executable, "-P", "-c", _START, *paths],
-        stderr=subprocess.PIPE,
         cwd="/",
         env=environment,
         start_new_session=True,
@@ -125,11 +125,24 @@ def _encode(job: dict[str, Any], pictures: Sequence[Picture]) -> bytes:
     return json.dumps({**job, "images": [one.base64.decode() for one in pictures]}).encode() + b"\n"
 
 
-def _decode(figure: str) -> bytes | None:
-    try:
-        return base64.b64decode(figure) or None
-    except ValueError:
-        return None
+def _decode(line: bytes) -> Ran:
+    from PIL.Image import frombytes
+
+    message = json.loads(line)
+    if "refused" in message:
+        raise _refusal(message["refused"])
+    if "error" in message:
+        return Ran(error=message["error"])
+    try:  # the reply comes from the process that ran the code, so nothing in it is trusted
+        reply, figure = json.loads(message["reply"]), None
+        if "pixels" in reply:
+            pixels, (width, height) = base64.b64decode(reply["pixels"]), reply["size"]
+            if not 0 < 3 * width * height == len(pixels):
+                raise ValueError
+            figure = frombytes("RGB", (width, height), pixels)
+        return Ran(str(reply.get("output", "")), str(reply.get("error", "")), figure)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return Ran(error="The process ended before the code did.")
 
 
 def _refusal(cause: str) -> ConfigError:

@@ -1,0 +1,24 @@
+"""Solve equations, and write the solutions for a model to read."""
+
+from typing import Any
+
+import sympy
+
+
+def solutions(zeros: list[Any]) -> str:
+    """Every real solution of the system in which each expression is zero."""
+    unknowns = sorted({symbol for zero in zeros for symbol in zero.free_symbols}, key=str)
+    if not unknowns:
+        return "There is no unknown in it."
+    if all(zero.expand() == 0 for zero in zeros):
+        return "It holds for any value."
+    found = sympy.solve(zeros, unknowns, dict=True)
+    lines = [", ".join(f"{name} = {_written(one[name])}" for name in one) for one in found]
+    return "\nor ".join(lines) or "No real solution was found."
+
+
+def _written(value: Any) -> str:
+    if value.is_Integer or not value.is_number:
+        return str(value)
+    about = f"about {value.evalf(10, chop=True)}"
+    return f"{value} ({about})" if len(str(value)) <= 60 else about
