@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -114,21 +115,29 @@ class Once(Generic[T]):
             self._future.set_exception(error)
 
 
+_Held = dict[asyncio.AbstractEventLoop, tuple[T, AsyncGenerator[None, None]]]
+
+
 class PerLoop(Generic[T]):
-    """One value for each event loop: connections and locks cannot cross `asyncio.run` calls."""
+    """One value for each event loop: connections and locks cannot cross `asyncio.run` calls.
+
+    A value is closed on its own loop, when that loop ends or this object is discarded.
+    """
 
     def __init__(
         self, make: Callable[[], T], close: Callable[[T], Awaitable[object]] | None = None
     ) -> None:
         self._make = make
         self._close = close
-        self._held: dict[asyncio.AbstractEventLoop, tuple[T, AsyncGenerator[None, None]]] = {}
+        self._held: _Held[T] = {}
+        if close:  # keeps the values from the garbage collector, which would not wait to close them
+            weakref.finalize(self, self._held.clear)
 
     async def get(self) -> T:
         loop = asyncio.get_running_loop()
         if loop not in self._held:
             value = self._make()
-            keeper = self._keep(loop, value)
+            keeper = _keep(self._held, value, self._close)
             self._held[loop] = value, keeper
             await anext(keeper)
         return self._held[loop][0]
@@ -137,11 +146,15 @@ class PerLoop(Generic[T]):
         if held := self._held.get(asyncio.get_running_loop()):
             await held[1].aclose()
 
-    async def _keep(self, loop: asyncio.AbstractEventLoop, value: T) -> AsyncGenerator[None, None]:
-        # A loop closes its async generators as it shuts down. That is the only exit hook it has.
-        try:
-            yield
-        finally:
-            del self._held[loop]
-            if self._close:
-                await self._close(value)
+
+async def _keep(
+    held: _Held[T], value: T, close: Callable[[T], Awaitable[object]] | None
+) -> AsyncGenerator[None, None]:
+    # A loop closes its async generators as it shuts down. That is the only exit hook it has.
+    loop = asyncio.get_running_loop()
+    try:
+        yield
+    finally:
+        held.pop(loop, None)
+        if close:
+            await close(value)

@@ -1,12 +1,14 @@
 """The Messages API, on the anthropic SDK."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar
 
 from asynctree import Completion, Picture, Reply, Request
+from asynctree.calls.provider import Finish
 
-from .http import IMAGE_DATA, HttpProvider, count
+from .body import IMAGE_DATA, breakpoints
+from .http import HttpProvider, count
 
-_FINISH: dict[str, Literal["length", "refusal"]] = {
+_FINISH: dict[str, Finish] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
@@ -15,21 +17,20 @@ _FINISH: dict[str, Literal["length", "refusal"]] = {
 
 class Anthropic(HttpProvider):
     sdk_name = "anthropic"
+    client_name = "AsyncAnthropic"
     path = "/v1/messages"
-
-    def client(self, sdk: Any, **settings: Any) -> Any:
-        return sdk.AsyncAnthropic(**settings)
+    protocol_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 
     def write(self, request: Request) -> dict[str, Any]:
         messages: list[dict[str, Any]] = [
             {"role": message.role, "content": [_block(part) for part in message.parts if part]}
             for message in request.messages
         ]
-        if request.shared is not None:
-            messages[0]["content"][request.shared - 1]["cache_control"] = {"type": "ephemeral"}
+        for index in breakpoints(request):
+            messages[0]["content"][index]["cache_control"] = {"type": "ephemeral"}
         if request.prefill:
             messages.append({"role": "assistant", "content": request.prefill})
-        body = {
+        return {
             "model": self.agent.model_name,
             "messages": messages,
             "max_tokens": request.max_tokens,
@@ -37,7 +38,6 @@ class Anthropic(HttpProvider):
             "top_p": request.top_p,
             "stop_sequences": request.stop or None,
         }
-        return {name: value for name, value in body.items() if value is not None}
 
     def read(self, body: dict[str, Any]) -> Reply:
         blocks, usage = body["content"], body.get("usage")

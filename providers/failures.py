@@ -2,21 +2,27 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from asynctree import ProviderError
 
-_QUOTA = r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit"
-_BAD_KEY = r"api.key.(?:not.valid|invalid)|invalid.api.key"
+_QUOTA = (
+    r"insufficient_quota|credit balance is too low|credit_balance_exhausted|spend_limit"
+    r"|billing_hard_limit|reached your specified (?:\w+ )?api usage limit"
+)
+_BAD_KEY = r"api.key.(?:not.valid|invalid|expired)|invalid.api.key"
 _NO_MODEL = (
     r"model_not_found|(?:invalid|unknown|not a valid) model|model \S+ (?:does not exist|not found)"
 )
 _BLIND = (
     r"not a multimodal|image input is not supported|(?:does not|doesn't) support (?:image|vision)"
+    r"|image_url is only supported|(?:that support|required for) image input|at most 0 image"
 )
-_ABOUT_ONE_REQUEST = r"moderation|flagged|requested parameters"
+_ABOUT_ONE_REQUEST = r"moderation|flagged|requested parameters|logprobs"
+_REFUSED = r"unsupported param|is not supported|is allowed|is incompatible"
 _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "permission_error": 403,
@@ -24,36 +30,39 @@ _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "rate_limit_error": 429,
 }
+_MAX_SHOWN = 500
 
 
 def failure(
-    status: int, body: Any, headers: Mapping[str, str], secrets: Iterable[str]
+    status: int, body: Any, headers: Mapping[str, str], scrub: Callable[[str], str]
 ) -> ProviderError:
     """Classify by status and wording. An error inside a 200 is classified by its own code."""
     error = _error_object(body)
-    if status == 200:
-        code = str(error.get("code"))
-        status = int(code) if code.isdecimal() else _STATUS_OF_TYPE.get(str(error.get("type")), 502)
     labels = " ".join(str(error[name]) for name in ("param", "code", "details") if error.get(name))
-    said = scrub(f"{error.get('message') or error}" + f" ({labels})" * bool(labels), secrets)
-    message = f"HTTP {status}: {said}"
-    if advice := _advice(status, f"{said} {error.get('type')}".lower()):
+    said = scrub(f"{error.get('message') or error}" + f" ({labels})" * bool(labels))
+    message = f"HTTP {status}: {said[:_MAX_SHOWN]}"
+    status = _inner_status(error) if status < 300 else status
+    said = f"{said} {error.get('type')}".lower()
+    if advice := _advice(status, said):
         return ProviderError(f"{message}. {advice}", status=status, fatal=True)
-    transient = status in (408, 409, 429) or (status >= 500 and status != 501)
-    retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
+    told = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    retry = _is_transient(status, said) if told is None else told
     wait = _retry_after(headers)
     if wait and wait > 5:
         message += f". The service asks for a wait of {wait:.0f} s"
     return ProviderError(message, status=status, retry=retry, retry_after=wait)
 
 
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Servers echo requests. Keep keys, base64 and terminal codes out of what we pass on."""
-    for secret in secrets:
-        text = text.replace(secret, "[secret]") if len(secret) > 3 else text
-    text = re.sub(r"base64,[\w+/=\\]*|[A-Za-z0-9+/=\\]{60,}", "[data]", text[:20_000])
-    text = "".join(char if char.isprintable() else " " for char in text)
-    return " ".join(text.split())[:500]
+def _inner_status(error: dict[str, Any]) -> int:
+    if re.fullmatch(r"[45]\d\d", code := str(error.get("code"))):
+        return int(code)
+    return _STATUS_OF_TYPE.get(str(error.get("type")), 502)
+
+
+def _is_transient(status: int, said: str) -> bool:
+    if status == 500:  # llama.cpp also gives this for a request that it will never take
+        return not re.search(_REFUSED, said)
+    return status in (408, 409, 429) or status > 501
 
 
 def _advice(status: int, said: str) -> str | None:
@@ -83,5 +92,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
             return float(value) / per_second
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(mktime_tz(date) - time.time(), 0) if date else None
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            return max(mktime_tz(date) - time.time(), 0)
+    return None

@@ -1,31 +1,45 @@
-"""What the two HTTP adapters share: a client for each loop, and a body that is encoded once."""
+"""What the two HTTP adapters share: an SDK client for each loop, and one way to post to it."""
+
+from __future__ import annotations
 
 import importlib
 import json
-import secrets
+import math
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
-from functools import cache
-from typing import Any, ClassVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import anyio
 
-from asynctree import Agent, ConfigError, Picture, ProviderError, Reply, Request
+from asynctree import Agent, ConfigError, ProviderError, Reply, Request
 from asynctree.concurrency import Once, PerLoop
 
-from .failures import failure, scrub
+from .access import Access
+from .body import Body
+from .failures import failure
 from .services import SERVICES
 
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx2
+
 _CONNECT_SECONDS = 10
-_SLOT = secrets.token_hex(16)  # marks where base64 goes; no prompt can guess it
-IMAGE_DATA = f"<{_SLOT}>"
+_PLAIN_HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "gzip",
+    "content-type": "application/json",
+    "user-agent": "asynctree",
+}
 
 
 class HttpProvider(ABC):
-    """An adapter on a Stainless SDK. Subclasses say how to write a body and how to read one."""
+    """An adapter on a vendor's SDK. Subclasses say how to write a body and how to read one."""
 
     sdk_name: ClassVar[str]
+    client_name: ClassVar[str]
     path: ClassVar[str]
+    protocol_headers: ClassVar[dict[str, str]] = {}
 
     def __init__(self, agent: Agent) -> None:
         if not agent.model_name:
@@ -33,17 +47,11 @@ class HttpProvider(ABC):
         if agent.options:
             raise ConfigError(f"{agent.model} takes no `options`. Use `extra_body` or `profile`.")
         self.agent = agent
-        self.service = SERVICES[agent.service]
+        self.service = SERVICES.get(agent.service, SERVICES["compatible"])
         self.profile = self.service.profile_for(agent.model_name)
-        self.endpoint = self.service.url_for(agent)
-        self._headers = {name: value.get_secret_value() for name, value in agent.headers.items()}
+        self._access = Access(agent, self.service)
+        self.endpoint = self._access.url
         self._clients = PerLoop(self._connect, lambda client: client.close())
-        self._sdk: Any = None
-        self._tls: Any = None
-
-    @abstractmethod
-    def client(self, sdk: Any, **settings: Any) -> Any:
-        """The SDK's async client."""
 
     @abstractmethod
     def write(self, request: Request) -> dict[str, Any]:
@@ -53,32 +61,39 @@ class HttpProvider(ABC):
     def read(self, body: dict[str, Any]) -> Reply: ...
 
     async def complete(self, request: Request) -> Reply:
-        key = self.service.key_for(self.agent)
-        self._sdk, self._tls = await _loader(self.sdk_name).get()
-        body = {**self.write(request), **request.body, **self.agent.extra_body}
-        response = await self._post(_Body(body, request.pictures), key)
-        try:
-            parsed = json.loads(response.content)
-        except ValueError:
-            parsed = response.text or "the reply is empty"
-        if response.status_code == 200 and isinstance(parsed, dict) and not parsed.get("error"):
-            try:
-                return self.read(parsed)
-            except (LookupError, TypeError, AttributeError, ValueError):
-                parsed = f"the reply is not a completion: {response.text[:300]}"
-        raise failure(response.status_code, parsed, response.headers, self._secrets(key))
+        fields = {**self.write(request), **request.body, **self.agent.extra_body}
+        body = Body({k: v for k, v in fields.items() if v is not None}, request.pictures)
+        response = await self._post(body)
+        parsed = _parse(response)
+        if response.is_success and not (isinstance(parsed, dict) and parsed.get("error")):
+            if reply := self._usable(parsed, request):
+                return reply
+            parsed = f"the reply is not a completion: {response.text or 'it is empty'}"
+        raise failure(response.status_code, parsed, response.headers, self._access.scrub)
 
     async def aclose(self) -> None:
         await self._clients.aclose()
 
-    async def _post(self, body: "_Body", key: str | None) -> Any:
+    def _usable(self, body: Any, request: Request) -> Reply | None:
+        try:
+            reply = self.read(body)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return None
+        # A model may say nothing, but that takes a token or a stop string. This is a server's slip.
+        blank = all(
+            one.finish == "stop" and not (one.text or one.thought or one.first_token)
+            for one in reply.completions
+        )
+        silent = blank and not (reply.output_tokens or request.stop)
+        return reply if reply.completions and not silent else None
+
+    async def _post(self, body: Body) -> Any:
+        self._access.headers()  # a missing key is the caller's error, which an SDK would wrap
+        self._sdk, self._tls = await _loader(self.sdk_name).get()
         import httpx2
 
-        client, name = await self._clients.get(), self.service.key_header
-        headers = {"Authorization": self._sdk.Omit(), "Content-Length": str(body.length)}
-        if key:
-            headers[name] = f"Bearer {key}" if name == "Authorization" else key
-        options = {"headers": headers | self._headers}
+        client = await self._clients.get()
+        options = {"headers": {"Content-Length": str(body.length)}}
         try:
             with anyio.fail_after(self.agent.timeout):
                 return await client.post(
@@ -86,64 +101,66 @@ class HttpProvider(ABC):
                 )
         except self._sdk.APIStatusError as error:
             return error.response
-        except TimeoutError:
-            problem = ProviderError(f"no reply within {self.agent.timeout:g} s", retry=True)
-        except self._sdk.APIConnectionError as error:
-            cause = error.__cause__ or error
-            detail = scrub(f"{type(cause).__name__} {cause}", self._secrets(key))
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-                advice = "Check that the server is running, and `base_url`"
-                problem = ProviderError(
-                    f"cannot connect ({detail}). {advice}", retry=True, fatal=True
-                )
-            else:
-                problem = ProviderError(f"the connection broke ({detail})", retry=True)
+        except (TimeoutError, self._sdk.APIConnectionError) as error:
+            problem = self._unreached(error)
         raise problem  # outside `except`, so that it does not carry the SDK's request along
+
+    def _unreached(self, error: Exception) -> ProviderError:
+        import httpx2
+
+        if isinstance(error, TimeoutError):
+            return ProviderError(f"no reply within {self.agent.timeout:g} s", retry=True)
+        cause = error.__cause__ or error
+        detail = self._access.scrub(f"{type(cause).__name__} {cause}")
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            advice = "Check that the server is running, and `base_url`"
+            return ProviderError(f"cannot connect ({detail}). {advice}", retry=True, fatal=True)
+        return ProviderError(f"the connection broke ({detail})", retry=True)
 
     def _connect(self) -> Any:
         import httpx2
 
-        # No redirects: they would take a key to another host.
         size = self.agent.max_concurrency
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=size)
-        client = self.client(
-            self._sdk,
-            api_key="unused",  # keeps the SDK from looking for one; `_post` sends ours
-            base_url=self.endpoint,
+        http_client = httpx2.AsyncClient(
+            verify=self._tls,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=size),
+            follow_redirects=False,  # they would take a key to another host
+            event_hooks={"request": [partial(_sign, self._access, self.protocol_headers)]},
+        )
+        return getattr(self._sdk, self.client_name)(
+            api_key="unused",  # keeps the SDK from looking for one
+            base_url=self._access.url,
+            default_query=self._access.query,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(verify=self._tls, limits=limits),
+            http_client=http_client,
         )
-        client.api_key = None
-        return client
-
-    def _secrets(self, key: str | None) -> list[str]:
-        values = self._headers.values()
-        return [key or "", *values, *(value.rpartition(" ")[2] for value in values)]
 
 
-class _Body:
-    """JSON with each image's base64 spliced in as bytes, since serialising it costs the most.
+async def _sign(access: Access, protocol_headers: dict[str, str], request: httpx2.Request) -> None:
+    """Set the headers after the SDK has logged its own, and drop those from its environment."""
+    import httpx2
 
-    It is a stream so that an SDK's debug log cannot print it.
-    """
+    if access.is_sdk_account:
+        kept = {k: v for k, v in request.headers.items() if v not in ("unused", "Bearer unused")}
+    else:
+        kept = {"host": request.url.netloc.decode(), **_PLAIN_HEADERS, **protocol_headers}
+        kept["content-length"] = request.headers["content-length"]
+    request.headers = httpx2.Headers(kept | access.headers())
 
-    def __init__(self, body: dict[str, Any], pictures: list[Picture]) -> None:
-        first, *rest = json.dumps(body, separators=(",", ":")).encode().split(IMAGE_DATA.encode())
-        self._chunks = [first]
-        for picture, text in zip(pictures, rest, strict=True):
-            self._chunks += [picture.base64, text]
-        self.length = sum(map(len, self._chunks))
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield b"".join(self._chunks)
+def _parse(response: httpx2.Response) -> Any:
+    try:
+        return json.loads(response.content)
+    except (ValueError, RecursionError):
+        return response.text
 
 
 @cache
-def _loader(sdk_name: str) -> Once[tuple[Any, Any]]:
+def _loader(sdk_name: str) -> Once[tuple[Any, ssl.SSLContext]]:
     """Importing an SDK and reading the certificates are both too slow for the event loop."""
 
-    def load() -> tuple[Any, Any]:
+    def load() -> tuple[Any, ssl.SSLContext]:
         import httpx2
 
         return importlib.import_module(sdk_name), httpx2.create_ssl_context()
@@ -155,4 +172,4 @@ def count(usage: Any, *path: str) -> int | None:
     """A token count from a usage object in which any level may be null."""
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
-    return int(usage) if isinstance(usage, int | float) and usage >= 0 else None
+    return int(usage) if isinstance(usage, int | float) and 0 <= usage < math.inf else None

@@ -1,32 +1,24 @@
 """Chat Completions, on the openai SDK: OpenAI itself and every server that copies it."""
 
-from typing import Any, Literal
+from typing import Any
 
-from asynctree import Completion, Message, Reply, Request
+from asynctree import Completion, Message, Picture, Reply, Request
+from asynctree.calls.provider import Finish
 
-from .http import IMAGE_DATA, HttpProvider, count
+from .body import IMAGE_DATA, breakpoints
+from .http import HttpProvider, count
 
-_FINISH: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+_FINISH: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 
 
 class OpenAICompatible(HttpProvider):
     sdk_name = "openai"
+    client_name = "AsyncOpenAI"
     path = "/chat/completions"
 
-    def client(self, sdk: Any, **settings: Any) -> Any:
-        client = sdk.AsyncOpenAI(**settings)
-        if self.agent.service != "openai":
-            # The SDK has read these from OPENAI_* variables, which are not for this host.
-            client.organization = client.project = None
-            client._custom_headers = {}
-        client.admin_api_key = None
-        return client
-
     def write(self, request: Request) -> dict[str, Any]:
-        messages = [
-            _message(message, request.shared if index == 0 else None)
-            for index, message in enumerate(request.messages)
-        ]
+        first, *others = request.messages
+        messages = [_message(first, breakpoints(request)), *(_message(m, set()) for m in others)]
         body = {
             "model": self.agent.model_name,
             "messages": messages,
@@ -46,18 +38,13 @@ class OpenAICompatible(HttpProvider):
             body |= self.service.prefill_body
         if request.shared is not None:
             body["prompt_cache_options"] = {"mode": "explicit"}
-        return {name: value for name, value in body.items() if value is not None}
+        return body
 
     def read(self, body: dict[str, Any]) -> Reply:
         usage = body.get("usage")
         thought = bool(count(usage, "completion_tokens_details", "reasoning_tokens"))
-        choices = [
-            c for c in body["choices"] if not c.get("error") and c.get("finish_reason") != "error"
-        ]
-        if not choices:
-            raise ValueError("no choices")
         return Reply(
-            [_completion(choice, thought) for choice in choices],
+            [_completion(choice, thought) for choice in body["choices"] if not _failed(choice)],
             input_tokens=count(usage, "prompt_tokens"),
             output_tokens=count(usage, "completion_tokens"),
             cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens") or 0,
@@ -65,37 +52,44 @@ class OpenAICompatible(HttpProvider):
         )
 
 
-def _message(message: Message, shared: int | None) -> dict[str, Any]:
-    if all(isinstance(part, str) for part in message.parts) and shared is None:
+def _message(message: Message, marked: set[int]) -> dict[str, Any]:
+    if not marked and all(isinstance(part, str) for part in message.parts):
         return {"role": message.role, "content": message.text}
-    content: list[dict[str, Any]] = [
-        {"type": "text", "text": part}
-        if isinstance(part, str)
-        else {
-            "type": "image_url",
-            "image_url": {"url": f"data:{part.media_type};base64,{IMAGE_DATA}"},
-        }
-        for part in message.parts
-    ]
-    if shared is not None:
-        content[shared - 1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+    content = [_part(part) for part in message.parts if part]
+    for index in marked:
+        content[index]["prompt_cache_breakpoint"] = {"mode": "explicit"}
     return {"role": message.role, "content": content}
 
 
+def _part(part: str | Picture) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    url = f"data:{part.media_type};base64,{IMAGE_DATA}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _failed(choice: dict[str, Any]) -> bool:
+    return bool(choice.get("error")) or choice.get("finish_reason") in ("error", "abort")
+
+
 def _completion(choice: dict[str, Any], thought: bool) -> Completion:
-    message = choice["message"]
+    finish = _FINISH.get(choice.get("finish_reason") or "", "stop")
+    message = choice.get("message") or {}  # a filtered choice may have none
     text = message.get("content") or ""
     if not isinstance(text, str):
         text = "".join(part["text"] for part in text if part.get("type") == "text")
-    finish = _FINISH.get(choice.get("finish_reason") or "", "stop")
     tokens = (choice.get("logprobs") or {}).get("content") or []
-    logprobs = [token.get("logprob") for token in tokens]
-    alternatives = (tokens[0].get("top_logprobs") or tokens[:1]) if tokens else None
+    known = [logprob for token in tokens if (logprob := _logprob(token)) is not None]
+    alternatives = (tokens[0].get("top_logprobs") or tokens[:1]) if tokens else []
     return Completion(
         text,
         finish="refusal" if message.get("refusal") else finish,
-        logprob=sum(logprobs) if logprobs and None not in logprobs else None,
-        first_token=alternatives
-        and [(str(one["token"]), one.get("logprob")) for one in alternatives],
+        logprob=sum(known) if 0 < len(known) == len(tokens) else None,
+        first_token=[(str(one["token"]), _logprob(one)) for one in alternatives] or None,
         thought=thought or bool(message.get("reasoning") or message.get("reasoning_content")),
     )
+
+
+def _logprob(token: dict[str, Any]) -> float | None:
+    value = token.get("logprob")
+    return value if isinstance(value, int | float) else None

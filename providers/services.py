@@ -3,12 +3,11 @@
 These are first guesses. The engine drops a feature that a server refuses or ignores.
 """
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from asynctree import Agent, ConfigError, Profile
+from asynctree import Profile
 
 
 @dataclass(frozen=True)
@@ -16,10 +15,12 @@ class Service:
     profile: dict[str, Any]
     url: str | None = None
     url_env: str | None = None
-    url_env_suffix: str = ""
+    url_path: str = ""
+    """What follows the URL in `url_env`."""
     key_env: str | None = None
     needs_key: bool = False
-    key_header: str = "Authorization"
+    key_header: str = "authorization"
+    owns_sdk: bool = False
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Changes to the profile for model names that match a pattern, applied in order."""
     prefill_body: dict[str, Any] = field(default_factory=dict)
@@ -30,27 +31,6 @@ class Service:
         for pattern, changes in self.models.items():
             fields |= changes if re.search(pattern, model) else {}
         return Profile(**fields)
-
-    def url_for(self, agent: Agent) -> str:
-        if agent.base_url:
-            return agent.base_url[0]
-        if url := os.environ.get(self.url_env or ""):
-            return url.rstrip("/") + self.url_env_suffix
-        if not self.url:
-            raise ConfigError(f"{agent.model} needs a `base_url` in its config.")
-        return self.url
-
-    def key_for(self, agent: Agent) -> str | None:
-        """Only this service's own variable, or the one that the agent names, is ever read."""
-        variable = agent.api_key_env or self.key_env or ""
-        key = os.environ.get(variable, "").strip()
-        in_headers = self.key_header.lower() in map(str.lower, agent.headers)
-        if not key and (agent.api_key_env or (self.needs_key and not in_headers)):
-            shown = variable if variable.isupper() else "that `api_key_env` names"  # or is the key
-            raise ConfigError(f"{agent.model} needs a key. Set the environment variable {shown}.")
-        if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"The key for {agent.model} holds characters that no key has.")
-        return key or None
 
 
 _NO_EFFORT = {"reasoning_effort": "none"}
@@ -78,12 +58,13 @@ SERVICES = {
         url_env="OPENAI_BASE_URL",
         key_env="OPENAI_API_KEY",
         needs_key=True,
+        owns_sdk=True,
         models=_OPENAI_MODELS,
     ),
     "azure": Service(
         {**_OPENAI, "max_images": 10, "priced_as": "azure"},
         url_env="AZURE_OPENAI_ENDPOINT",
-        url_env_suffix="/openai/v1",
+        url_path="/openai/v1",
         key_env="AZURE_OPENAI_API_KEY",
         needs_key=True,
         key_header="api-key",
@@ -104,6 +85,7 @@ SERVICES = {
         key_env="ANTHROPIC_API_KEY",
         needs_key=True,
         key_header="x-api-key",
+        owns_sdk=True,
         models={
             r"-4-5": {"thinking": False, "thinking_off": {}, "prefill": True},
             r"haiku-4-5": {"cache_from": 4096},

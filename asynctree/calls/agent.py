@@ -1,5 +1,8 @@
 """Settings for one model: where it is, how hard it may be driven, and what it costs."""
 
+import json
+import re
+from contextlib import suppress
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -30,11 +33,20 @@ def _check_model(model: object) -> str | Provider:
     raise ValueError('must be "provider:model", or an object with a `complete` method')
 
 
-def _check_url(url: str) -> str:
-    parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must start with http:// or https:// and name a host")
-    return url.strip()
+def check_url(url: str) -> str:
+    url = url.strip()
+    with suppress(ValueError):  # its message would quote the URL, which may hold a password
+        parts = urlsplit(url)
+        plain = url.isprintable() and " " not in url
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("must start with http:// or https:// and name a host")
+
+
+def public_url(url: str) -> str:
+    """Without the parts that may hold credentials."""
+    parts = urlsplit(url)
+    return url and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
 def _overrides(value: object) -> dict[str, Any]:
@@ -55,7 +67,7 @@ class Agent(Settings):
     name: str | None = None
     """How results name it."""
     base_url: Annotated[
-        tuple[Annotated[str, AfterValidator(_check_url)], ...], BeforeValidator(_as_list)
+        tuple[Annotated[str, AfterValidator(check_url)], ...], BeforeValidator(_as_list)
     ] = Field((), repr=False)
     """One URL, or several replicas of one model."""
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
@@ -94,7 +106,20 @@ class Agent(Settings):
     def _leave_our_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
         if taken := sorted(body.keys() & {"messages", "n", "stream"}):
             raise ValueError(f"cannot set {taken}")
+        try:
+            json.dumps(body)
+        except TypeError:
+            raise ValueError("must hold only what JSON can") from None
         return body
+
+    @field_validator("headers")
+    @classmethod
+    def _sendable(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            line = f"{name}\0{value.get_secret_value()}"
+            if not re.fullmatch(r"[\w.-]+\0[ -~]*", line, re.ASCII):
+                raise ValueError("a name or a value holds characters that no header may")
+        return headers
 
     @property
     def service(self) -> str:

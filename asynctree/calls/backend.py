@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..errors import ConfigError
 from ..settings import digest
-from .agent import Agent
+from .agent import Agent, public_url
 from .model import Model
 from .provider import Profile, Provider
-from .sender import Replica, Sender
+from .replicas import Replica
+from .sender import Sender
 
 # Overrides that change how a call is sent, but not what comes back.
 _TRANSPORT_ONLY = {"n", "length_field", "cache_from", "per_image", "priced_as"}
@@ -44,9 +44,7 @@ def build_backend(agent: Agent) -> Backend:
     name = own_name or type(first).__name__
     overrides = dict(agent.profile)
     profile = getattr(first, "profile", Profile()).model_copy(update=overrides)
-    urls = [_public(getattr(one, "endpoint", None) or "") for one in providers]
-    if agent.base_url:
-        urls = [_public(url) for url in agent.base_url]
+    urls = [public_url(url) for url in agent.base_url or [getattr(first, "endpoint", None) or ""]]
     replicas = [Replica(one, f"{name} {url}") for one, url in zip(providers, urls, strict=False)]
     identity = {
         "model": name,
@@ -81,8 +79,3 @@ def _providers(agent: Agent) -> list[Provider]:
 @functools.cache
 def _registered() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="asynctree.providers")}
-
-
-def _public(url: str) -> str:
-    parts = urlsplit(url)
-    return url and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"

@@ -1,7 +1,7 @@
 """A budget, and the meter that holds it as a hard cap on what is sent."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 import anyio
@@ -33,10 +33,12 @@ class Exhausted(Exception):
         self.limit = limit
 
 
-@dataclass
+@dataclass(eq=False)
 class Ticket:
     """Permission for one request, and the record of what became of it."""
 
+    kind: Hashable
+    """The estimates of requests of one kind are wrong by about as much."""
     price: Price | None
     samples: int
     input_tokens: int
@@ -44,8 +46,20 @@ class Ticket:
     max_tokens: int
     """For each sample. The meter may lower it, but not below `min_tokens`."""
     min_tokens: int
+    cut_by: Limit | None = None
+    """The limit that lowered it."""
     sent: bool = False
     reply: Reply | None = None
+
+    def shrink(self, limit: Limit) -> bool:
+        """Ask for less, if that can help. One whole reply is worth more than several cut short."""
+        if limit != "requests" and self.samples > 1:
+            self.samples -= 1
+        elif limit in ("tokens", "usd") and self.max_tokens > self.min_tokens:
+            self.max_tokens, self.cut_by = max(self.min_tokens, self.max_tokens * 7 // 8), limit
+        else:
+            return False
+        return True
 
 
 class Meter:
@@ -63,66 +77,61 @@ class Meter:
         limits: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
         self._caps = {limit: cap for limit in limits if (cap := getattr(budget, limit))}
         self._spent = dict.fromkeys(limits, 0.0)
-        self._held: dict[int, dict[Limit, float]] = {}
+        self._held: set[Ticket] = set()
         self._settled: anyio.Event | None = None
-        # How far each model's input has exceeded our estimate. None until its first reply.
-        self._surplus: dict[str, int] = {}
+        self._surplus: dict[Hashable, int] = {}  # how far input has exceeded each kind's estimate
 
     @property
     def needs_price(self) -> bool:
         return "usd" in self._caps or bool(self.parent and self.parent.needs_price)
 
     @asynccontextmanager
-    async def reserve(self, model: str, ticket: Ticket) -> AsyncIterator[None]:
-        await self._admit(model, ticket)
+    async def reserve(self, ticket: Ticket) -> AsyncIterator[None]:
+        if self._caps:
+            await self._admit(ticket)
+        self._held.add(ticket)
         try:
-            if self.parent:
-                async with self.parent.reserve(model, ticket):
-                    yield
-            else:
+            async with self.parent.reserve(ticket) if self.parent else nullcontext():
                 yield
         finally:
-            self._settle(model, ticket)
+            self._settle(ticket)
 
-    async def _admit(self, model: str, ticket: Ticket) -> None:
-        while self._held and (self._over(model, ticket) or self._guessing(model)):
+    async def _admit(self, ticket: Ticket) -> None:
+        while self._held and (self._over(ticket) or self._guessing(ticket)):
             self._settled = self._settled or anyio.Event()
             await self._settled.wait()
-        while limit := self._over(model, ticket):
-            if limit in ("tokens", "usd") and ticket.max_tokens > ticket.min_tokens:
-                ticket.max_tokens = max(ticket.min_tokens, ticket.max_tokens * 3 // 4)
-            elif limit != "requests" and ticket.samples > 1:
-                ticket.samples -= 1
-            else:
+        while limit := self._over(ticket):
+            if not ticket.shrink(limit):
                 self.refused = limit
                 raise Exhausted(limit)
-        self._held[id(ticket)] = self._worst_case(model, ticket)
 
-    def _guessing(self, model: str) -> bool:
+    def _guessing(self, ticket: Ticket) -> bool:
         """Models count an image very differently, so the first request goes alone to find out."""
-        return model not in self._surplus and ("tokens" in self._caps or "usd" in self._caps)
+        return ticket.kind not in self._surplus and bool(self._caps.keys() & {"tokens", "usd"})
 
-    def _worst_case(self, model: str, ticket: Ticket) -> dict[Limit, float]:
-        input = ticket.input_tokens + self._surplus.get(model, 0)
-        output = ticket.samples * ticket.max_tokens
-        price = ticket.price
-        usd = max(price.of(input, output), price.of(input, output, written=input)) if price else 0
-        return {"requests": 1, "samples": ticket.samples, "tokens": input + output, "usd": usd}
+    def _over(self, ticket: Ticket) -> Limit | None:
+        for limit, cap in self._caps.items():
+            claimed = sum(self._worst_case(one, limit) for one in (ticket, *self._held))
+            if self._spent[limit] + claimed > cap:
+                return limit
+        return None
 
-    def _over(self, model: str, ticket: Ticket) -> Limit | None:
-        if not self._caps:
-            return None
-        claims = [self._spent, self._worst_case(model, ticket), *self._held.values()]
-        over = (name for name, cap in self._caps.items() if sum(c[name] for c in claims) > cap)
-        return next(over, None)
+    def _worst_case(self, ticket: Ticket, limit: Limit) -> float:
+        if limit in ("requests", "samples"):
+            return 1 if limit == "requests" else ticket.samples
+        input = ticket.input_tokens + self._surplus.get(ticket.kind, 0)
+        output, price = ticket.samples * ticket.max_tokens, ticket.price
+        if limit == "tokens":
+            return input + output
+        return max(price.of(input, output), price.of(input, output, written=input)) if price else 0
 
-    def _settle(self, model: str, ticket: Ticket) -> None:
-        del self._held[id(ticket)]
+    def _settle(self, ticket: Ticket) -> None:
+        self._held.remove(ticket)
         self.usage.requests += ticket.sent
         self._spent["requests"] += ticket.sent
         if reply := ticket.reply:
             surplus = (reply.input_tokens or 0) - ticket.input_tokens
-            self._surplus[model] = max(self._surplus.get(model, 0), surplus)
+            self._surplus[ticket.kind] = max(self._surplus.get(ticket.kind, 0), surplus)
             self._charge(reply, ticket.price)
         if self._settled:
             self._settled.set()

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..result import StopReason
-from .provider import Message, estimate_input
+from .provider import Finish, Message, estimate_input
+
+Method = Literal["logprobs", "stated"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Call:
     """A hint, like `stop`: the reply must be readable when the service takes neither."""
     logprob: bool = False
     """Also report how likely the reply was, where the service can."""
-    verdict: Literal["logprobs", "stated"] | None = None
+    verdict: Method | None = None
     """Read a Yes or No from the reply, by this method if possible."""
     if_stated: str = ""
     """Added to the prompt of a verdict that has to be stated."""
@@ -60,12 +62,12 @@ class Sample:
     """One reply from a model, without its thinking."""
 
     text: str
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Finish = "stop"
     logprob: float | None = None
     yes: float | None = None
     """For a verdict, the probability of Yes. None if the model gave neither word."""
     no: float | None = None
-    method: Literal["logprobs", "stated"] | None = None
+    method: Method | None = None
     note: str | None = None
     """Something that the user should hear about this model."""
     bill: Bill = field(default_factory=Bill)

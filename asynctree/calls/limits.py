@@ -1,82 +1,133 @@
 """Limits that all of a solver's questions share. No slot is held while waiting for another."""
 
+import math
+import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 import anyio
 
+from ..errors import ProviderError
 from .agent import Agent
+from .budget import Ticket
 
 MINUTE = 60.0
 
+_POLL_SECONDS = 0.25
+_PREFIXES_REMEMBERED = 1024
+_PREFIX_SECONDS = 240.0  # a little less than the shortest life of a service's cache
+
+
+def backoff(agent: Agent, failures: int) -> float:
+    """The longest wait after this many failures in a row."""
+    return min(agent.backoff * 2.0 ** min(failures - 1, 5), agent.max_wait)
+
+
+@dataclass
+class _Use:
+    when: float
+    tokens: int
+
 
 class Pace:
-    """Requests and tokens a minute, and the pause that a 429 imposes on everyone."""
+    """Requests and tokens a minute, and the pause that a 429 imposes on everyone, on any loop."""
 
     def __init__(self, agent: Agent) -> None:
-        self._requests = agent.requests_per_minute
-        self._tokens = agent.tokens_per_minute
-        self._window: deque[list[float]] = deque()  # [when, tokens], oldest first
+        self._agent = agent
+        self._requests = agent.requests_per_minute or math.inf
+        self._tokens = agent.tokens_per_minute or math.inf
+        self._window: deque[_Use] = deque()
         self._resume_at = 0.0
-
-    def pause(self, seconds: float) -> None:
-        self._resume_at = max(self._resume_at, time.monotonic() + seconds)
+        self._pauses = 0  # since the last success
+        self._lock = threading.Lock()
 
     def delay(self, tokens: int) -> float:
-        """How long until a request of this size may be sent."""
-        now = time.monotonic()
-        while self._window and self._window[0][0] <= now - MINUTE:
-            self._window.popleft()
-        full = self._window and (
-            (self._requests and len(self._window) >= self._requests)
-            or (self._tokens and sum(used for _, used in self._window) + tokens > self._tokens)
-        )
-        # Replies free the tokens that they reserved and did not use, so look again soon.
-        wait = min(self._window[0][0] + MINUTE - now, 0.25) if full else 0
-        return max(wait, self._resume_at - now)
+        """How long to wait before asking again, or 0 if a request of this size may go now."""
+        with self._lock:
+            return self._delay(tokens)
 
-    def count(self, tokens: int) -> list[float]:
-        """Count a request. Correct the entry's tokens once they are known."""
-        entry = [time.monotonic(), tokens]
-        if self._requests or self._tokens:
-            self._window.append(entry)
-        return entry
+    def admit(self, tokens: int) -> _Use | None:
+        """Count a request if it may go now. Correct its tokens once they are known."""
+        with self._lock:
+            if self._delay(tokens):
+                return None
+            use = _Use(time.monotonic(), tokens)
+            if min(self._requests, self._tokens) < math.inf:
+                self._window.append(use)
+            return use
+
+    def succeeded(self) -> None:
+        self._pauses = 0
+
+    def throttled(self, retry_after: float | None) -> None:
+        now = time.monotonic()
+        self._pauses += now >= self._resume_at  # the 429s of one burst count once
+        wait = backoff(self._agent, self._pauses) if retry_after is None else retry_after
+        if wait <= self._agent.max_wait:  # past that, requests fail instead
+            self._resume_at = max(self._resume_at, now + wait)
+
+    def _delay(self, tokens: int) -> float:
+        now, window = time.monotonic(), self._window
+        while window and window[0].when <= now - MINUTE:
+            window.popleft()
+        used = sum(use.tokens for use in window) if self._tokens < math.inf else 0
+        full = window and (len(window) >= self._requests or used + tokens > self._tokens)
+        # Replies free the tokens that they reserved and did not use, so look again soon.
+        wait = min(window[0].when + MINUTE - now, _POLL_SECONDS) if full else 0
+        return max(wait, self._resume_at - now)
 
 
 class Slots:
-    """The concurrency limit on one event loop, and the order of the calls for each image."""
-
-    _REMEMBERED = 1024
-    _CACHE_SECONDS = 240.0
+    """The concurrency limit on one event loop, and the order of the calls for each prefix."""
 
     def __init__(self, agent: Agent, pace: Pace) -> None:
         self._pace = pace
         self._slots = anyio.Semaphore(agent.max_concurrency, fast_acquire=True)
-        self._images: OrderedDict[str, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
+        self._queue = anyio.Lock(fast_acquire=True)  # only its head watches the clock
+        self._prefixes: OrderedDict[Hashable, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
 
     @asynccontextmanager
-    async def slot(self, tokens: int) -> AsyncIterator[list[float]]:
-        while True:
-            async with self._slots:
-                if (delay := self._pace.delay(tokens)) <= 0:
-                    yield self._pace.count(tokens)
-                    return
-            await anyio.sleep(delay)
+    async def slot(self, ticket: Ticket) -> AsyncIterator[None]:
+        """Hold a slot for one request, and tell the pace how it went."""
+        use = await self._acquire(ticket.input_tokens + ticket.samples * ticket.max_tokens)
+        try:
+            yield
+            self._pace.succeeded()
+        except ProviderError as error:
+            if error.status == 429 and error.retry:
+                self._pace.throttled(error.retry_after)
+            raise
+        finally:
+            use.tokens = ticket.reply.tokens if ticket.reply else ticket.input_tokens
+            self._slots.release()
 
     @asynccontextmanager
-    async def turn(self, image: str, width: int | None) -> AsyncIterator[None]:
-        """Let one call fill the server's cache for an image, and then `width` at once read it."""
-        limiter, used = self._images.pop(image, (None, 0.0))
+    async def turn(self, prefix: Hashable, width: int | None) -> AsyncIterator[None]:
+        """Let one call fill the server's cache for a prefix, and then `width` at once read it."""
+        limiter, used = self._prefixes.pop(prefix, (None, 0.0))
         now = time.monotonic()
-        if limiter is None or (now - used > self._CACHE_SECONDS and not limiter.borrowed_tokens):
+        if limiter is None or (now - used > _PREFIX_SECONDS and not limiter.borrowed_tokens):
             limiter = anyio.CapacityLimiter(1)
-        self._images[image] = limiter, now
-        if len(self._images) > self._REMEMBERED:
-            self._images.popitem(last=False)
+        self._prefixes[prefix] = limiter, now
+        if len(self._prefixes) > _PREFIXES_REMEMBERED:
+            self._prefixes.popitem(last=False)
         async with limiter:
             try:
                 yield
-            finally:  # after a failure too, or a dead server's timeouts would add up
-                limiter.total_tokens = width or float("inf")
+            except ProviderError:
+                limiter.total_tokens = width or math.inf  # or a dead server's timeouts would add up
+                raise
+            limiter.total_tokens = width or math.inf
+
+    async def _acquire(self, tokens: int) -> _Use:
+        while True:
+            await self._slots.acquire()
+            if use := self._pace.admit(tokens):
+                return use
+            self._slots.release()
+            async with self._queue:
+                while delay := self._pace.delay(tokens):  # noqa: ASYNC110 (only time frees it)
+                    await anyio.sleep(delay)

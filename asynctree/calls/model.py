@@ -12,7 +12,7 @@ from ..errors import ProviderError
 from ..images import Picture
 from . import verdicts
 from .budget import Meter
-from .intent import Bill, Call, Sample
+from .intent import Bill, Call, Method, Sample
 from .provider import Completion, Message, Profile, Reply, Request, estimate_input
 from .refusals import lesson
 from .sender import Sender
@@ -34,7 +34,9 @@ class Model:
         self.name = name
         self.sender = sender
         self.profile = profile
-        self._misreads = 0
+        self._misreads = 0  # in a row
+        self._gave_logprobs = False
+        self._most_choices = 1
 
     def per_request(self, call: Call) -> int:
         return self.profile.n if call.temperature > 0 else 1  # vLLM refuses greedy batches
@@ -54,11 +56,10 @@ class Model:
                 if not self._readable(first):
                     call, note = replace(call, verdict="stated"), _UNSUITABLE if first else None
                     continue
-            if len(reply.completions) < request.n:
-                self._learn({"n": len(reply.completions)})
+            self._notice_ignored(call, request, reply)
             bill = self._bill(call, reply, time.monotonic() - started)
             return [
-                replace(_read(call, request, completion), note=note, bill=bill)
+                _read(call, request, completion, note, bill)
                 for completion in reply.completions[: request.n]
             ]
 
@@ -95,9 +96,18 @@ class Model:
         """Whether the logprobs hold a verdict. Stop asking for them once they clearly do not."""
         readable = verdicts.from_logprobs(first_token or ()) is not None
         self._misreads = 0 if readable else self._misreads + 1
-        if first_token is None or self._misreads >= _MAX_MISREADS:
+        self._gave_logprobs |= first_token is not None
+        if not self._gave_logprobs or self._misreads >= _MAX_MISREADS:
             self._learn({"logprobs": 0})
         return readable
+
+    def _notice_ignored(self, call: Call, request: Request, reply: Reply) -> None:
+        choices = len(reply.completions)
+        self._most_choices = max(self._most_choices, choices)
+        if self._most_choices < request.n:
+            self._learn({"n": self._most_choices})
+        if not call.verdict and (reply.output_tokens or 0) > 2 * choices * request.max_tokens:
+            self._learn({"length_field": "max_tokens"})  # Ollama knows only the older one
 
     def _bill(self, call: Call, reply: Reply, seconds: float) -> Bill:
         return Bill(
@@ -190,7 +200,9 @@ def _needs_room(call: Call, request: Request, completions: Sequence[Completion])
     return not _thinks(call, request.profile) and any(map(starved, completions))
 
 
-def _read(call: Call, request: Request, completion: Completion) -> Sample:
+def _read(
+    call: Call, request: Request, completion: Completion, note: str | None, bill: Bill
+) -> Sample:
     # A lone surrogate is valid in JSON, but cannot be stored or printed.
     text = completion.text.encode(errors="replace").decode()
     if not text.lstrip().startswith(request.prefill):  # llama.cpp repeats the prefill
@@ -202,7 +214,8 @@ def _read(call: Call, request: Request, completion: Completion) -> Sample:
         else:
             odds = verdicts.from_words(text)
         yes, no = odds or (None, None)
-        return Sample(text, yes=yes, no=no, method="logprobs" if request.logprobs else "stated")
+        method: Method = "logprobs" if request.logprobs else "stated"
+        return Sample(text, yes=yes, no=no, method=method, note=note, bill=bill)
     logprob = completion.logprob
     usable = logprob is not None and math.isfinite(logprob) and text == completion.text.strip()
-    return Sample(text, completion.finish, logprob if usable else None)
+    return Sample(text, completion.finish, logprob if usable else None, note=note, bill=bill)

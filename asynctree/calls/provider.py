@@ -9,6 +9,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from ..images import Picture
 from ..settings import Settings
 
+Finish = Literal["stop", "length", "refusal"]
+
 
 class Profile(Settings):
     """What a model and its service can do. Wrong guesses are corrected from their replies."""
@@ -33,8 +35,8 @@ class Profile(Settings):
     sampling_while_thinking: bool = True
     """Whether temperature, top_p and logprobs are allowed while it reasons."""
 
-    max_side: int = Field(8000, ge=32)
-    max_image_bytes: int = Field(10 * 2**20, ge=10_000)
+    max_side: int = Field(default=8000, ge=32)
+    max_image_bytes: int = Field(default=10 * 2**20, ge=10_000)
     """As base64."""
     max_images: PositiveInt = 20
 
@@ -93,7 +95,7 @@ class Completion:
     """One sample, as the service gave it."""
 
     text: str
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Finish = "stop"
     logprob: float | None = None
     """The sum over all its tokens."""
     first_token: Sequence[tuple[str, float | None]] | None = None
@@ -112,6 +114,10 @@ class Reply:
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 
 @runtime_checkable
