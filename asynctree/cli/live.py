@@ -118,9 +118,7 @@ class _Sketch:
     def _tail(self, node: Node, style: str) -> Text:
         tail = Text()
         if node.answer is not None:
-            tail += Text.assemble(
-                " → ", one_line(node.answer, _ANSWER_WIDTH), style=f"bold {style}"
-            )
+            tail.append(" → ", "dim").append(one_line(node.answer, _ANSWER_WIDTH, f"bold {style}"))
         if node.count > 1:
             tail.append(f" ×{node.count}", "dim")
         if hidden := self._hidden[node.id]:

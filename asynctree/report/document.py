@@ -14,6 +14,7 @@ from .markup import Content, Gallery, Html, bar, join, tag
 from .outline import Outline, observation, step_text
 from .wording import ending, plural, spend
 
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{}'"
 _LONG_QUESTION = 160
 _LONG_ANSWER = 40
 _TREE_BUTTONS = {"chosen": "Chosen chain", "all": "Expand all", "none": "Collapse all"}
@@ -77,12 +78,9 @@ def _document(
 ) -> str:
     script = _asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = (
-        f"default-src 'none';img-src data:;style-src 'unsafe-inline';script-src 'sha256-{digest}'"
-    )
     head = [
         tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY.format(digest)),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", question[:_LONG_QUESTION]),
         tag("style", _asset("page.css")),
@@ -102,8 +100,9 @@ def _asset(name: str) -> Html:
 
 
 def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -> Html:
-    sources = images if isinstance(images, list | tuple) else [] if images is None else [images]
-    shown = [gallery.show(load_picture(one), "The question's image") for one in sources]
+    sources: Sequence[Any] = images if isinstance(images, list | tuple) else [images]
+    pictures = [load_picture(one) for one in sources if one is not None]
+    shown = [gallery.show(picture, "The question's image") for picture in pictures]
     return tag(
         "section",
         shown or tag("p", "The image is not part of this report.", class_="quiet"),

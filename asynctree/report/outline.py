@@ -102,7 +102,8 @@ def _badge(text: str, meaning: str, kind: str = "") -> Html:
 
 
 def _facts(node: Node) -> Html:
-    facts = [f"node {node.id}", *(f"{name} {score:.2f}" for name, score in node.verdicts.items())]
+    facts = [f"node {node.id} by {node.agent}" if node.agent else f"node {node.id}"]
+    facts += [f"{name} {score:.2f}" for name, score in node.verdicts.items()]
     if node.method:
         facts.append(f"method: {node.method}")
     if node.logprob is not None:
