@@ -26,19 +26,22 @@ def as_item(name, verdict):
     return (mathvista_item if name == "mathvista" else mathvision_item)(row, "")
 
 
-def scored(benchmark, item, reply):
-    """What `asynctree eval` makes of a reply."""
+def scored(benchmark, item, reply, guessing=False):
+    """What `asynctree eval` makes of a reply, in `accuracy` or in `with_guesses`."""
     answer = Reader(item.choices).read(reply)
-    return answer is not None and benchmark.rule(item, answer)
+    if answer is None:
+        return bool(guessing and benchmark.guess and benchmark.guess(item))
+    return benchmark.rule(item, answer)
 
 
 def agreement(name, file, verbose):
     benchmark, verdicts = BENCHMARKS[name], read_json(file)
-    extracted = raw = 0
+    extracted = raw = strict = 0
     for verdict in verdicts:
         item, official = as_item(name, verdict), verdict["official_correct"]
         by_extraction = benchmark.rule(item, verdict["official_extraction"] or "") == official
-        by_response = scored(benchmark, item, verdict["response"]) == official
+        by_response = scored(benchmark, item, verdict["response"], guessing=True) == official
+        strict += scored(benchmark, item, verdict["response"]) == official
         extracted += by_extraction
         raw += by_response
         if verbose and not (by_extraction and by_response):
@@ -48,20 +51,23 @@ def agreement(name, file, verbose):
                 f"  {item.id}: label {item.gold!r}, ours {ours!r}, theirs {theirs!r} ({official})"
             )
     n = len(verdicts)
-    print(f"{name}: {extracted / n:.1%} from extractions, {raw / n:.1%} from responses, of {n}")
+    print(
+        f"{name}: of {n} verdicts, {extracted / n:.1%} agree from the official extractions and "
+        f"{raw / n:.1%} from the responses ({strict / n:.1%} if no answer is always wrong)"
+    )
 
 
 def gold_check(name, folder):
     """A model that gives the label must score, also by its letter where there are choices."""
     benchmark, items = load(name, folder)
-    missed, count = [], 0
-    for count, item in enumerate(items, 1):  # noqa: B007
+    items, missed = list(items), []
+    for item in items:
         replies = [item.gold, f"The answer is {item.gold}."]
         if item.choices:
             replies.append(f"The answer is ({ascii_uppercase[item.choices.index(item.gold)]}).")
         failed = [reply for reply in replies if not scored(benchmark, item, reply)]
         missed += [(item, reply) for reply in failed[:1]]
-    print(f"{name}: {count - len(missed)} of {count} labels score")
+    print(f"{name}: {len(items) - len(missed)} of {len(items)} labels score")
     return missed
 
 

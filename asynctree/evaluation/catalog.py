@@ -14,12 +14,13 @@ from .geometry import GEOMETRY3K, GEOMVERSE
 from .items import Benchmark, Hub, Item, Row
 from .maths import MATHVISION, MATHVISTA
 from .own_data import OWN_DATA
+from .puzzles import NAVIGATION, TILING
 
 BENCHMARKS = {
     benchmark.name: benchmark
     for benchmark in (
         *(CHARTQA, MATHVISTA, MATHVISION, CHARXIV, CHARXIV_DESCRIPTIVE, GRAB, CHARTX),
-        *(GEOMVERSE, GEOMETRY3K),
+        *(GEOMVERSE, GEOMETRY3K, NAVIGATION, TILING),
     )
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..answers import canonical
 from ..errors import ConfigError
 from .items import Benchmark, Hub, Item, Row, find, near, read_json
-from .rules import NUMBER, number, same_answer, without_unit
+from .rules import NUMBER, bare, number, same_answer, without_unit
 
 _HALVES = ("human", "augmented")
 
@@ -61,12 +61,7 @@ def _relaxed(answer: str, gold: str) -> bool:
     ours, theirs = _as_float(answer), _as_float(gold)
     if ours is not None and theirs:
         return abs(ours - theirs) / abs(theirs) <= 0.05
-    # An answer has lost its Markdown and its full stop, so a label must lose the same marks.
-    return _plain(answer) == _plain(gold)
-
-
-def _plain(text: str) -> str:
-    return text.replace("*", "").strip(". ").lower()
+    return bare(answer).lower() == bare(gold).lower()
 
 
 def _as_float(text: str) -> float | None:

@@ -1,7 +1,7 @@
 """What a run shows in the terminal. Everything goes to rich as `Text`, never as markup."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -20,6 +20,7 @@ from .stats import Share
 from .summary import Summary, summarize
 
 _MAX_LISTED = 10
+_MAX_GROUPS = 5
 _LOG_WIDTH = 160
 _REMARKS = {
     "failed": "failed, count as wrong, and are tried again by the same command",
@@ -69,6 +70,8 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
     _say(console, lines)
     console.print(_table("strategy", _accuracy_rows(summary, published)))
     console.print(_table("a question", {name: _spend_row(row) for name, row in summary.items()}))
+    for name, rows in _breakdowns(summary):
+        console.print(_table(f"by {name}", rows))
     lines = [*_remarks(summary), *_failures(folder)]
     if published:
         lines.append(f"Published: {published.note}")
@@ -87,6 +90,7 @@ def _accuracy_rows(summary: Summary, published: Published | None) -> dict[str, d
         rows[name] = {
             "n": str(row["n"]),
             "accuracy": _shown(row["accuracy"], "{:.1%}".format),
+            "with guesses": _shown(row["with_guesses"], "{:.1%}".format),
             "published": _shown(published and published.accuracy.get(name), "{:.1f}%".format),
             "95% interval": _shown(row["interval"], lambda ends: _between(ends, ".1f")),
             "vs direct": _shown(versus.get("difference"), lambda value: f"{100 * value:+.1f}"),
@@ -107,6 +111,19 @@ def _spend_row(row: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def _breakdowns(summary: Summary) -> Iterator[tuple[str, dict[str, dict[str, str]]]]:
+    """Those narrow enough for a terminal. summary.json has them all."""
+    fullest = max(summary.values(), key=lambda row: row["labelled"])
+    for name, groups in fullest["breakdown"].items():
+        if 1 < len(groups) <= _MAX_GROUPS:
+            yield name, {key: _group_row(row, name, groups) for key, row in summary.items()}
+
+
+def _group_row(row: dict[str, Any], name: str, groups: Iterable[str]) -> dict[str, str]:
+    own = row["breakdown"].get(name, {})
+    return {group: f"{own[group]['accuracy']:.1%}" if group in own else "" for group in groups}
+
+
 def _shown(value: Any, form: Callable[[Any], str]) -> str:
     return "" if value is None else form(value)
 
@@ -118,7 +135,7 @@ def _between(ends: tuple[float, float], form: str) -> str:
 def _table(corner: str, rows: dict[str, dict[str, str]]) -> Table:
     """A column that is empty throughout is left out."""
     used = [key for key in next(iter(rows.values())) if any(row[key] for row in rows.values())]
-    columns = (Column(key, justify="right") for key in used)
+    columns = (Column(Text(printable(key)), justify="right") for key in used)
     table = Table(
         Column(corner, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
     )

@@ -63,6 +63,8 @@ class Record(BaseModel):
     answer: str | None = None
     correct: bool | None = None
     """None without a label."""
+    guess: float = 0
+    """The official scorer's credit, if the model replied but gave no answer."""
     confidence: float | None = None
     stop_reason: StopReason = "error"
     error: str | None = None

@@ -78,5 +78,6 @@ GEOMETRY3K = Benchmark(
     _geometry3k_files,
     _no_choice_is_nearer,
     Hub("Yang130/geometry3k_4choices_mixed", "test", _geometry3k_hub),
+    guess=lambda _: 0.25,
     latex=True,
 )

@@ -13,7 +13,7 @@ Row: TypeAlias = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Item:
-    """A question with its label. Only `runs.Evaluation` turns it into something a search sees."""
+    """A question with its label. A search is given neither `gold` nor `details`."""
 
     id: str
     images: Sequence[str | bytes]
@@ -55,6 +55,8 @@ class Benchmark:
     generate: Callable[[], Iterable[Item]] | None = None
     grading: str | None = None
     """What to tell a grader. The rule then only approximates the official scorer, a model."""
+    guess: Callable[[Item], float] | None = None
+    """The credit that the official scorer gives a reply with no answer in it."""
     latex: bool = False
     """Whether the rule needs math-verify."""
 

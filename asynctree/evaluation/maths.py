@@ -44,12 +44,16 @@ def _mathvista_rule(item: Item, answer: str) -> bool:
         return _nearest_choice(answer.strip(), item.choices) == item.gold
     if item.details["type"] == "list":
         return answer == item.gold
-    try:
-        value = float(without_unit(right_side(answer)))
-        whole = item.details["type"] == "integer"
-        return str(int(value) if whole else round(value, item.details["precision"])) == item.gold
-    except (ValueError, OverflowError):
+    if (value := _only_number(right_side(answer))) is None:
         return False
+    whole = item.details["type"] == "integer"
+    return str(int(value) if whole else round(value, item.details["precision"])) == item.gold
+
+
+def _only_number(answer: str) -> float | None:
+    """Stands in for the model that officially picks the number out of a phrase."""
+    found = re.findall(rf"{NUMBER}(?:e[-+]?\d\d?)?", without_unit(answer))
+    return float(found[0]) if len(found) == 1 and not re.search(r"[\\√π]", answer) else None
 
 
 def _nearest_choice(answer: str, choices: Sequence[str]) -> str:
@@ -115,6 +119,7 @@ MATHVISTA = Benchmark(
     _mathvista_files,
     _mathvista_rule,
     Hub("AI4Math/MathVista", "testmini", _mathvista_hub),
+    guess=lambda item: float(_mathvista_rule(item, "")),
 )
 MATHVISION = Benchmark(
     "mathvision",

@@ -1,5 +1,6 @@
 """Accuracy against cost."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,11 @@ def plot(summary: Summary, title: str, path: Path) -> None:
     figure = Figure((8, 4.8), dpi=130, layout="constrained")
     axes = figure.subplots()
     costs = [_cost(row, priced) for row in rows.values()]
-    marks = []
-    for index, (cost, row) in enumerate(zip(costs, rows.values(), strict=True)):
+    for cost, (name, row), marker in zip(costs, rows.items(), cycle(_MARKERS), strict=False):
         accuracy, (low, high) = row["accuracy"], row["interval"]
         error = [[max(accuracy - low, 0)], [max(high - accuracy, 0)]]
-        marker = _MARKERS[index % len(_MARKERS)]
-        marks.append(axes.errorbar(cost, accuracy, error, fmt=marker, capsize=3, markersize=7))
+        label = name.replace("$", r"\$")  # or it would be read as TeX
+        axes.errorbar(cost, accuracy, error, fmt=marker, capsize=3, markersize=7, label=label)
     axes.set_xscale("log")
     axes.set(xlim=(min(costs) / 2, max(costs) * 2), title=title)
     axes.set_xlabel(f"{'US dollars' if priced else 'Tokens'} a question, with an empty cache")
@@ -40,8 +40,7 @@ def plot(summary: Summary, title: str, path: Path) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
-    labels = [name.replace("$", r"\$") for name in rows]
-    figure.legend(marks, labels, loc="outside right upper", frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
     figure.savefig(path)
 
 

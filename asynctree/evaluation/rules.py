@@ -22,6 +22,11 @@ def without_unit(answer: str) -> str:
     return found[1] + found[2] if found else answer
 
 
+def bare(text: str) -> str:
+    """Without the markup and closing marks that reading a reply removes. A label may have them."""
+    return re.sub(r"\\[()]|\*\*", "", text).strip().lstrip("# ").rstrip("*_.,! ")
+
+
 def right_side(answer: str) -> str:
     """`x = 5` becomes `5`."""
     return re.split(r"=|≈|\\approx", answer)[-1].strip()
@@ -37,11 +42,10 @@ def same_answer(item: Item, answer: str) -> bool:
     gold = item.gold or ""
     if item.choices:
         return answer == gold
-    ours, theirs = canonical(answer), canonical(gold.rstrip(".*"))
-    if ours in (theirs, canonical(gold)):
+    if canonical(bare(answer)) == canonical(bare(gold)):
         return True
-    bare = any(re.fullmatch(NUMBER, text) for text in (answer, gold))
-    return bare and number(gold) is not None and number(answer) == number(gold)
+    unitless = any(re.fullmatch(NUMBER, text) for text in (answer, gold))
+    return unitless and number(gold) is not None and number(answer) == number(gold)
 
 
 def same_value(answer: str, gold: str) -> bool:

@@ -14,11 +14,13 @@ from ..question import Options, Question
 from ..result import Result, Spend, StopReason, Usage
 from ..settings import digest
 from ..solver import Solver
+from ..strategies import VisuoThink
 from .folder import Folder, Manifest, Record
 from .grader import Grader
 from .items import Benchmark, Item
 from .own_data import OWN_DATA
 from .pages import save_search
+from .puzzles import environment, plan_question
 
 Outcome = Result[Any] | AsyncTreeError
 
@@ -102,9 +104,12 @@ class Evaluation:
     def _question(self, folder: Folder, item: Item, name: str) -> Question:
         strategy = self.strategies[name]
         options = Options(strategy=strategy, choices=item.choices or None)
-        if strategy.name == "visuothink":
-            options["figure_source"] = item.figure_source
-        return Question(folder.images(item), item.question, options, id=(item, name))
+        text, puzzle = item.question, environment(item.puzzle) if item.puzzle else None
+        if isinstance(strategy, VisuoThink):
+            options.update({"environment": puzzle, "figure_source": item.figure_source})
+        elif puzzle:
+            text = plan_question(puzzle)
+        return Question(folder.images(item), text, options, id=(item, name))
 
     async def _record(self, key: str, item: Item, name: str, outcome: Outcome) -> Record:
         wrong = None if item.gold is None else False
@@ -115,6 +120,8 @@ class Evaluation:
             record.sent = Spend(**outcome.usage.model_dump())
         if not isinstance(outcome, Result):
             record.error = str(outcome)
+            if self._benchmark.guess and not _is_outage(record):
+                record.guess = self._benchmark.guess(item)
             return record
         record.answer, record.confidence = outcome.answer, outcome.confidence
         record.notes = outcome.notes

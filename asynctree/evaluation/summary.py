@@ -19,14 +19,15 @@ BASELINE = "direct"
 _COLUMNS = ("strategy", "answer", "confidence", "correct", "status", "stop_reason", "error")
 
 
-class Tally:
+class _Figures:
     """The running figures of one strategy."""
 
     def __init__(self) -> None:
-        self.share = Share()
+        self._share = Share()
         self._counts: Counter[str] = Counter()
         self._spent: dict[str, float] = defaultdict(float)
         self._priced = True
+        self._guessed = 0.0
         self._groups: dict[str, dict[str, Share]] = defaultdict(lambda: defaultdict(Share))
         self._paired = Paired()
         self._calibration = Calibration()
@@ -51,14 +52,17 @@ class Tally:
             if baseline and baseline.status != "unfinished":
                 self._paired.add(record.correct, bool(baseline.correct))
 
-    def figures(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         counts = ("n", "failed", "cut_short", "with_notes", "unfinished", "not_run")
         spent = self._spent
         return {
             **{name: int(self._counts[name]) for name in counts},
-            "labelled": self.share.n,
-            "accuracy": self.share.accuracy,
-            "interval": self.share.interval(),
+            "labelled": self._share.n,
+            "accuracy": self._share.accuracy,
+            "with_guesses": (self._share.right + self._guessed) / self._share.n
+            if self._guessed
+            else None,
+            "interval": self._share.interval(),
             "versus_direct": _comparison(self._paired),
             **{name: int(spent[name]) for name in ("requests", "input_tokens", "output_tokens")},
             "cost": spent["cost"] if self._priced and spent["requests"] else None,
@@ -71,7 +75,8 @@ class Tally:
         }
 
     def _add_verdict(self, item: Item, record: Record, correct: bool) -> None:
-        self.share.add(correct)
+        self._share.add(correct)
+        self._guessed += record.guess
         for name, values in item.groups.items():
             for value in values:
                 self._groups[name][str(value)].add(correct)
@@ -81,7 +86,7 @@ class Tally:
 
 def summarize(folder: Folder) -> Summary:
     """Write summary.json and answers.csv, and return the first."""
-    tallies = {name: Tally() for name in folder.manifest.strategies}
+    tallies = {name: _Figures() for name in folder.manifest.strategies}
     # Excel takes a file for UTF-8 only if it starts with the byte order mark.
     with replacing(folder.path / "answers.csv", "utf-8-sig") as file:
         sheet = csv.writer(file)
@@ -93,7 +98,7 @@ def summarize(folder: Folder) -> Summary:
                     fields = (getattr(record, column) for column in _COLUMNS)
                     sheet.writerow(map(_cell, [item.id, item.question, item.gold, *fields]))
     scoring = {"scoring": folder.manifest.scoring}
-    summary = {name: tally.figures() | scoring for name, tally in tallies.items()}
+    summary = {name: tally.as_json() | scoring for name, tally in tallies.items()}
     with replacing(folder.path / "summary.json") as file:
         file.write(json.dumps(summary, indent=2) + "\n")
     return summary
