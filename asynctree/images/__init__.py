@@ -1,6 +1,7 @@
 """From what the user has to what a model is sent."""
 
+from .download import fetch_image
 from .picture import Picture
-from .sources import ImageSource, fetch_image, load_picture, load_pictures
+from .sources import ImageSource, load_picture, load_pictures
 
 __all__ = ["ImageSource", "Picture", "fetch_image", "load_picture", "load_pictures"]

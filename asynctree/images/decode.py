@@ -3,18 +3,24 @@
 import hashlib
 import importlib
 import io
+import math
 import re
 import struct
-import zlib
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from ..errors import ImageError
 from ..settings import digest
 from .picture import Picture
+from .strip import jpeg_tables, strip_jpeg, strip_png
 
 MAX_PIXELS = 150_000_000
 
+_LIMIT = f"and the limit is {MAX_PIXELS // 10**6} megapixels"
 _PLUGINS = {
     rb"\x89PNG": "Png",
     rb"\xff\xd8\xff": "Jpeg",
@@ -30,33 +36,49 @@ _UNSUPPORTED = {
     rb"....ftyp(hei|hev|mif1|msf1)": "it is a HEIC image; convert it to PNG or JPEG",
     rb"\Z": "it is empty",
 }
-_PNG_PIXEL_CHUNKS = (b"IHDR", b"IDAT", b"IEND")
-_JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # APP0 and APP14 say how colour is coded
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+_filters_lock = threading.Lock()  # warning filters belong to the whole process
+_callers_lock = threading.Lock()  # two questions may share an image that is not yet loaded
 
 
 def from_file(data: bytes) -> Picture:
     key = hashlib.sha256(data).hexdigest()[:24]
-    try:
+    with _decoding():
         image = open_image(data)
-        if (kept := _without_metadata(image, data)) is not None:
+        if (kept := _as_it_is(image, data)) is not None:
             return Picture(key, image.size, kept)
-        return Picture.encode(key, _as_seen(image), lossy=image.format == "JPEG")
-    except ImageError:
-        raise
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
-        raise ImageError(f"it is truncated or damaged ({error})") from None
-    except Image.DecompressionBombError as error:
-        raise ImageError(str(error)) from None
+        _load(image)  # before `_turn`, since Pillow turns a TIFF as it loads
+        return Picture.encode(key, _as_seen(image, _turn(image)), lossy=image.format == "JPEG")
 
 
 def from_pillow(image: Image.Image) -> Picture:
     _check_size(image)
-    try:
-        seen = _as_seen(image)
-    except OSError as error:
-        raise ImageError(f"it is truncated or damaged ({error})") from None
+    with _decoding():
+        with _callers_lock:
+            _load(image)
+            turn = _turn(image)
+        seen = _as_seen(image, turn)
     key = digest(seen.mode, seen.size, hashlib.sha256(seen.tobytes()).hexdigest())
     return Picture.encode(key, seen)
+
+
+def to_rgb(data: bytes, side: int) -> Image.Image:
+    """Decode a picture's bytes. A JPEG comes smaller if its longer side then still has `side`."""
+    with _decoding():
+        image = open_image(data)
+        scale = side / max(image.size)
+        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        image.load()
+        return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -73,19 +95,47 @@ def open_image(data: bytes) -> Image.Image:
 
 def _check_size(image: Image.Image) -> None:
     if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise ImageError(
-            f"it is {image.width}x{image.height}, and the limit is {MAX_PIXELS // 10**6} megapixels"
-        )
+        raise ImageError(f"it is {image.width}x{image.height}, {_LIMIT}")
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (ImageError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise ImageError(f"it has too many pixels, {_LIMIT}") from None
+    except Exception as error:  # on a damaged file, Pillow's decoders raise errors of every kind
+        raise ImageError(f"it is truncated or damaged ({error})") from None
+
+
+def _load(image: Image.Image) -> None:
+    """Read the pixels, without Pillow's warning about large TIFFs that our own limit allows."""
+    if image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS):
+        quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+        with _filters_lock, quiet:
+            image.load()
+    image.load()
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """What makes the image upright. Like a viewer, ignore EXIF that cannot be read."""
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):
+        return None
+
+
+def _as_seen(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
     """Upright, 8 bits deep, and on white where it is transparent."""
-    image = ImageOps.exif_transpose(image)
+    if turn is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        front, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        image.paste(front, mask=front)
     return image if image.mode in ("RGB", "L") else image.convert("RGB")
 
 
@@ -98,52 +148,30 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return values.point(lambda value: value * (255 / white) + 0.5).convert("L")
 
 
-def _without_metadata(image: Image.Image, data: bytes) -> bytes | None:
-    """The file's own compressed pixels, or None if a server might show them wrongly."""
+def _as_it_is(image: Image.Image, data: bytes) -> bytes | None:
+    """The file less its metadata, or None if a server might show that wrongly."""
     if image.format == "PNG":
-        kept, has_exif = _png_pixels(data)
-        plain = data[24] == 8 and image.mode in ("RGB", "L", "RGBA")
-        # Pillow decodes a PNG to look for its EXIF, so ask only when there is some.
-        if not plain or "transparency" in image.info or (has_exif and _is_turned(image)):
-            return None
-        return kept if image.mode != "RGBA" or image.getextrema()[3] == (255, 255) else None
-    if image.format == "JPEG" and image.mode in ("RGB", "L") and not _is_turned(image):
-        preview = open_image(data)
-        preview.draft("L", (1, 1))
-        preview.load()  # the cheapest decoding that finds a truncated file
-        return _jpeg_pixels(data)
-    return None
+        return _plain_png(image, data)
+    return _plain_jpeg(image, data) if image.format == "JPEG" else None
 
 
-def _is_turned(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+def _plain_png(image: Image.Image, data: bytes) -> bytes | None:
+    kept, has_exif = strip_png(data)
+    plain = data[24] == 8 and image.mode in ("RGB", "L", "RGBA")  # byte 24 is the depth
+    # Pillow decodes a PNG to look for its EXIF, so ask only when there is some.
+    if not plain or "transparency" in image.info or (has_exif and _turn(image) is not None):
+        return None
+    return kept if image.mode != "RGBA" or _is_opaque(image) else None
 
 
-def _png_pixels(data: bytes) -> tuple[bytes, bool]:
-    """Check every chunk and keep those with pixels. Also say whether any may hold EXIF."""
-    view, start, kind, has_exif = memoryview(data), 8, b"", False
-    kept = [view[:8]]
-    while kind != b"IEND":
-        length, kind = struct.unpack_from(">I4s", data, start)
-        end = start + length + 12
-        if zlib.crc32(view[start + 4 : end - 4]) != struct.unpack_from(">I", data, end - 4)[0]:
-            raise ValueError("a checksum is wrong")
-        if kind in _PNG_PIXEL_CHUNKS:
-            kept.append(view[start:end])
-        has_exif |= kind in (b"eXIf", b"iTXt", b"zTXt")
-        start = end
-    return b"".join(kept), has_exif
+def _plain_jpeg(image: Image.Image, data: bytes) -> bytes | None:
+    if image.mode not in ("RGB", "L") or _turn(image) is not None or not (kept := strip_jpeg(data)):
+        return None
+    blank = open_image(jpeg_tables(kept))
+    blank.draft("L", (1, 1))
+    blank.load()
+    return kept
 
 
-def _jpeg_pixels(data: bytes) -> bytes | None:
-    """Drop metadata segments, and what follows the image: phones append previews and video."""
-    kept, start = [data[:2]], 2
-    while (marker := data[start : start + 2]) != b"\xff\xda":
-        if len(marker) < 2 or marker[0] != 0xFF or marker[1] == 0xFF:
-            return None  # padding between segments, which only a decoder should interpret
-        end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
-        if marker[1] not in _JPEG_METADATA:
-            kept.append(data[start:end])
-        start = end
-    end = data.find(b"\xff\xd9", start)
-    return b"".join([*kept, data[start : end + 2]]) if end > 0 else None
+def _is_opaque(image: Image.Image) -> bool:
+    return image.getchannel("A").getcolors(1) == [(image.width * image.height, 255)]

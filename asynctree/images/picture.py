@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ..concurrency import Once
+from ..errors import ImageError
 from ..settings import digest
 
 if TYPE_CHECKING:
@@ -39,11 +40,15 @@ class Picture:
     def __repr__(self) -> str:
         return f"<Picture {self.key} {self.size[0]}x{self.size[1]}>"
 
+    def __reduce__(self) -> tuple[type[Picture], tuple[str, tuple[int, int], bytes]]:
+        """A result holds its pictures, and must cross processes. Locks and closures cannot."""
+        return Picture, (self.key, self.size, self.data)
+
     @classmethod
     def encode(cls, key: str, image: Image, *, lossy: bool = False) -> Picture:
         """Encode RGB or grey pixels. This blocks, so call it in a thread."""
         out = io.BytesIO()
-        bare = image.copy()
+        bare = image.copy()  # Pillow would save some of `info`, such as a comment
         bare.info = {}
         if lossy:
             bare.save(out, "JPEG", quality=95, subsampling=0)
@@ -61,9 +66,7 @@ class Picture:
 
     def open(self) -> Image:
         """Decode to a Pillow image in RGB. This blocks, so call it in a thread."""
-        from .decode import open_image
-
-        return open_image(self.data).convert("RGB")
+        return self._decode(max(self.size))
 
     async def fit(self, max_side: int, max_bytes: int) -> Picture:
         """This picture within a service's limits, shrunk at most once. Bytes count as base64."""
@@ -74,14 +77,22 @@ class Picture:
         limits = max_side, max_bytes
         return await self._fitted.setdefault(limits, Once(partial(self._shrink, *limits))).get()
 
+    def _decode(self, side: int) -> Image:
+        from .decode import to_rgb
+
+        try:
+            return to_rgb(self.data, side)
+        except ImageError as error:
+            raise ImageError(f"Cannot use the image: {error}.") from None
+
     def _fits(self, max_side: int, max_bytes: int) -> bool:
         return max(self.size) <= max_side and 4 * math.ceil(len(self.data) / 3) <= max_bytes
 
     def _shrink(self, max_side: int, max_bytes: int) -> Picture:
         from PIL.Image import Resampling
 
-        image, key = self.open(), digest(self.key, max_side, max_bytes)
         side = min(max_side, max(self.size))
+        image, key = self._decode(side), digest(self.key, max_side, max_bytes)
         # Too many bytes at an allowed size: JPEG keeps more of the detail than shrinking would.
         lossy = self.media_type == "image/jpeg" or side == max(self.size)
         while True:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import base64
+import inspect
 import os
 import re
+import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeAlias, Union
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union, cast
+from urllib.parse import unquote_to_bytes
 
 import anyio
 
@@ -22,38 +25,18 @@ MAX_BYTES = 512 * 2**20
 OneImage: TypeAlias = Union[str, "os.PathLike[str]", bytes, IO[bytes], "Image", Picture]
 ImageSource: TypeAlias = OneImage | Sequence[OneImage]
 
+_position_lock = threading.Lock()  # two questions may share a file object
+
 
 async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
     """Read, check and prepare each image, off the event loop."""
-    sources = source if isinstance(source, list | tuple) else [source]
+    sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     pictures = await anyio.to_thread.run_sync(
         lambda: tuple(load_picture(one) for one in sources), abandon_on_cancel=True
     )
     if not pictures:
         raise ImageError("The list of images is empty.")
     return pictures
-
-
-async def fetch_image(url: str, *, max_bytes: int = 50 * 2**20, seconds: float = 30) -> bytes:
-    """Download an image. It goes wherever the URL points, so pass only URLs that you trust."""
-    import httpx2
-
-    body = bytearray()
-    try:
-        with anyio.fail_after(seconds):
-            client = await anyio.to_thread.run_sync(httpx2.AsyncClient)
-            async with client, client.stream("GET", url, follow_redirects=True) as response:
-                if response.is_error:
-                    raise ImageError(f"The image's server answered {response.status_code}.")
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    if len(body) > max_bytes:
-                        raise ImageError(f"The download is past the limit of {max_bytes} bytes.")
-    except TimeoutError:
-        raise ImageError(f"The download took longer than {seconds:g} seconds.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise ImageError(f"The download failed: {type(error).__name__}: {error}") from None
-    return bytes(body)
 
 
 def load_picture(source: OneImage) -> Picture:
@@ -66,53 +49,72 @@ def load_picture(source: OneImage) -> Picture:
         return source
     try:
         return from_pillow(source) if isinstance(source, Image) else from_file(_read(source))
-    except (ImageError, OSError) as error:
+    except (ImageError, OSError, ValueError, RuntimeError) as error:  # a closed file, a bad `~name`
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"Cannot use {_name(source)}: {cause}.") from None
 
 
 def _read(source: object) -> bytes:
-    if isinstance(source, str) and source.startswith("data:"):
+    if isinstance(source, str) and re.match(r"(?i)data:", source):
         return _read_data_url(source)
     if isinstance(source, str) and re.match(r"(?i)https?://", source):
         raise ImageError("a URL is fetched only on request, so pass `await fetch_image(url)`")
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if not path.is_file():  # opening a pipe or a device may never return
-            raise ImageError("it is a folder" if path.is_dir() else "there is no such file")
-        with path.open("rb") as file:
-            return _read(file)
+        return _read_path(Path(source).expanduser())
+    if isinstance(source, bytes | bytearray | memoryview):
+        _check_length(len(source))
+        return bytes(source)
     if hasattr(source, "read"):
-        source = _read_file(source)  # type: ignore[arg-type]
-    if not isinstance(source, bytes | bytearray | memoryview):
-        kinds = "a path, bytes, a binary file, a PIL image or a data URL"
-        raise ImageError(f"expected {kinds}, not {type(source).__name__}")
-    if len(source) > MAX_BYTES:
-        raise ImageError(f"it is past the limit of {MAX_BYTES // 2**20} MiB")
-    return bytes(source)
+        return _read_file(cast(IO[bytes], source))
+    kinds = "a path, bytes, a binary file, a PIL image or a data URL"
+    raise ImageError(f"expected {kinds}, not {type(source).__name__}")
+
+
+def _read_path(path: Path) -> bytes:
+    if not path.is_file():  # opening a pipe or a device may never return
+        raise ImageError("it is a folder" if path.is_dir() else "there is no such file")
+    _check_length(path.stat().st_size)
+    return path.read_bytes()
 
 
 def _read_file(file: IO[bytes]) -> bytes:
-    if "b" not in str(getattr(file, "mode", "b")):
+    if inspect.iscoroutinefunction(file.read):
+        raise ImageError("the file is async, so pass `await file.read()`")
+    if not isinstance(file.read(0), bytes):
         raise ImageError("the file is open in text mode")
-    if hasattr(file, "seekable") and file.seekable():
-        if file.seek(0, os.SEEK_END) > MAX_BYTES:
-            raise ImageError(f"it is past the limit of {MAX_BYTES // 2**20} MiB")
+    if not (hasattr(file, "seekable") and file.seekable()):
+        return _read_to_end(file)
+    with _position_lock:
         file.seek(0)  # a buffer that was just written, or is being asked about again
-        return file.read()
-    return file.read(MAX_BYTES + 1)
+        return _read_to_end(file)
+
+
+def _read_to_end(file: IO[bytes]) -> bytes:
+    data = bytearray()
+    while chunk := file.read(2**20):
+        data += chunk
+        _check_length(len(data))
+    return bytes(data)
 
 
 def _read_data_url(url: str) -> bytes:
-    header, _, payload = url.partition(",")
+    header, _, quoted = url.partition(",")
+    payload = unquote_to_bytes(quoted)
+    if not header.lower().endswith(";base64"):
+        return payload
     try:
-        return base64.b64decode(payload) if header.endswith(";base64") else payload.encode()
+        return base64.urlsafe_b64decode(payload + b"==")  # either alphabet, padded or not
     except ValueError:
         raise ImageError("its base64 is damaged") from None
 
 
+def _check_length(length: int) -> None:
+    if length > MAX_BYTES:
+        raise ImageError(f"it is past the limit of {MAX_BYTES // 2**20} MiB")
+
+
 def _name(source: object) -> str:
     """A path is worth quoting. A long string may be base64, and a URL may hold a token."""
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    quotable = 0 < len(name) < 300 and not re.match(r"(?i)data:|https?:|[\w+/=]{80,}$", name)
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else ""
+    quotable = 0 < len(name) < 300 and not re.match(r"(?i)data:|https?:|[\w+/=\s]{80,}$", name)
     return f"the image {name!r}" if quotable else "the image"
