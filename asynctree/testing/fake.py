@@ -51,9 +51,12 @@ class FakeProvider:
 def _as_script(script: Line | Iterable[Line] | Script) -> Script:
     if callable(script):
         return script
-    single = isinstance(script, str) or not isinstance(script, Iterable)
-    lines = itertools.cycle([script] if single else script)  # type: ignore[arg-type]
-    return lambda _: next(lines)  # type: ignore[return-value]
+    if isinstance(script, str) or not isinstance(script, Iterable):
+        return lambda _: script
+    if not script:
+        raise ValueError("A FakeProvider's list of replies is empty.")
+    lines = itertools.cycle(script)
+    return lambda _: next(lines)
 
 
 def _complete(line: Line) -> Completion:
