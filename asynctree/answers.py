@@ -37,7 +37,7 @@ _SENTENCE_END = re.compile(
 _REASON = re.compile(r"(?i),? (?:because|since|as shown|as seen|based on)\b|, (?:as|which)\b")
 _NUMBER = r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40})"
 _QUANTITY = re.compile(
-    rf"(-?)[$€£¥]? ?({_NUMBER}(?:e[-+]?\d{{1,2}})?|-?\d{{1,9}}/[1-9]\d{{0,8}})(.*)"
+    rf"(-?)[$€£¥]? ?(-?\d{{1,9}}/[1-9]\d{{0,8}}|{_NUMBER}(?:e[-+]?\d{{1,2}})?)(.*)"
 )
 _SILENT_UNITS = {"%", "percent", "per cent", "°", "degrees", "dollars"}
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
@@ -62,7 +62,7 @@ def stated_answer(reply: str) -> str | None:
     for marker in list(_MARKER.finditer(reply))[-5:]:
         lines = reply[marker.end() :][: 10 * _MAX_LENGTH].splitlines()
         line = next(filter(None, (_tidy(line) for line in lines)), "")
-        if line and not re.match(r"(?i)(?:in)?correct\b|(?:not|wrong|consistent|based)\b ?", line):
+        if line and not re.match(r"(?i:(?:in)?correct|wrong|consistent|based)\b|not\b", line):
             found.append((marker.start(), _first_clause(line)))
     if (start := reply.rfind("\\boxed{")) >= 0:
         last = max(found, default=(0, ""))
@@ -194,6 +194,8 @@ def _unmarked_answer(reply: str) -> str | None:
         return verdict[1]
     sentences = _SENTENCE_END.split(lines[-1])
     last = sentences[-1]
+    if _MARKER.search(last):
+        return None  # it announces an answer and gives none
     if _UNDETERMINED.search(last):
         return UNDETERMINED
     if len(bold := re.findall(r"\*\*([^*]*[^*:])\*\*(?!:)", last)) == 1:

@@ -51,5 +51,5 @@ def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> list[str]:
         if isinstance(name, str) and name in model.model_fields:
             kind = model.model_fields[name].annotation
             inner = (k for k in (kind, *get_args(kind)) if isinstance(k, type(BaseModel)))
-            model = next(inner, model)  # type: ignore[assignment]
+            model = next(inner, model)
     return list(model.model_fields)

@@ -47,7 +47,7 @@ class Solver:
         found = resolve(config, model=model, cache=cache)
         chosen = {"strategy": found.strategy_for(strategy), "budget": _budget(budget, found.budget)}
         self.config = found.model_copy(update=chosen)
-        self._recording = self.config.cache and Recording(self.config.cache)
+        self._recording = Recording(self.config.cache) if self.config.cache else None
         self._fetchers = PerLoop[dict[Recording | None, Fetcher]](dict)
         self._seats = self._build_seats()
 

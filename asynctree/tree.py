@@ -26,7 +26,7 @@ class Node:
     lost: int = 0
     """How many samples drawn to continue it failed, refused, were cut off or did not fit."""
     logprob: float | None = None
-    """The log-probability of the reply, where the model gave it."""
+    """The highest log-probability of the replies that proposed it, where the model gave one."""
     reward: float | None = None
     """Its own score. Backpropagation never changes it."""
     verdicts: dict[str, float] = field(default_factory=dict)

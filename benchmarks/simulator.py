@@ -109,6 +109,9 @@ class _Rounds:
     async def sample(self, orders):
         return [[self._one(order.call) for _ in range(order.n)] for order in orders]
 
+    async def observe(self, actions):
+        return [await act() for _, act in actions]
+
     def _one(self, call):
         prompt = "".join(message.text for message in call.messages)
         if prompt in self._judged:

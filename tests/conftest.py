@@ -1,10 +1,20 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from .charts import bar_chart
 
 _SERVICES = ("ASYNCTREE", "OPENAI", "ANTHROPIC", "AZURE", "GEMINI", "OPENROUTER", "VLLM", "SGLANG")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

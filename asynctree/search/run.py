@@ -116,6 +116,8 @@ class Run:
         for child in self.tree.children(parent):
             if child.kind == kind and child.answer == answer and same(child.text) == key:
                 child.count += 1
+                known = [one for one in (child.logprob, logprob) if one is not None]
+                child.logprob = max(known, default=None)
                 return child
         node = self.tree.add(parent, kind, text)
         node.agent, node.answer, node.logprob = agent.name, answer, logprob

@@ -20,7 +20,7 @@ class Strategy(Settings):
     """Whether its first round yields answers. If not, a budgeted run secures one beforehand."""
 
     temperature: NonNegativeFloat = 0.7
-    top_p: float = Field(0.95, gt=0, le=1)
+    top_p: float = Field(default=0.95, gt=0, le=1)
     max_tokens: PositiveInt = 1024
     """For one reply, not counting a reasoning model's thinking."""
 
@@ -52,7 +52,7 @@ class Stoppable(Strategy):
     """A strategy that can end once its leading answer is unlikely to change."""
 
     early_stop: bool = False
-    certainty: float = Field(0.9, gt=0.5, lt=1)
+    certainty: float = Field(default=0.9, gt=0.5, lt=1)
     """How sure the early stop must be that the leader will hold."""
 
     def is_done(self, run: Run) -> bool:

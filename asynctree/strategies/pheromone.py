@@ -27,8 +27,8 @@ class Pheromone(Stepwise):
     tau0: NonNegativeFloat = 1
     alpha: NonNegativeFloat = 1
     beta: NonNegativeFloat = 2
-    rho: float = Field(0.1, ge=0, le=1)
-    threshold: float = Field(0.5, ge=0, le=1)
+    rho: float = Field(default=0.1, ge=0, le=1)
+    threshold: float = Field(default=0.5, ge=0, le=1)
     """θ. The paper gives no value for this, nor for `c`."""
     c: NonNegativeFloat = math.sqrt(2)
 

@@ -69,7 +69,7 @@ class Vote(Stoppable):
     answers_first: ClassVar[bool] = True
 
     samples: PositiveInt = 10
-    certainty: float = Field(0.95, gt=0.5, lt=1)
+    certainty: float = Field(default=0.95, gt=0.5, lt=1)
     wave: PositiveInt = 4
     """With `early_stop`, how many samples are drawn between tests."""
 

@@ -33,7 +33,9 @@ class VReST(Stepwise):
     max_tokens: PositiveInt = 512
     select: Literal["trace-vote", "best-trace", "greedy-trace"] = "trace-vote"
 
-    verdicts: tuple[Literal["r1", "r2"], ...] = Field(("r1", "r2"), min_length=1, max_length=2)
+    verdicts: tuple[Literal["r1", "r2"], ...] = Field(
+        default=("r1", "r2"), min_length=1, max_length=2
+    )
     """R1 asks whether the sub-questions are useful, and R2 whether the last answer is correct."""
     normalize: bool = False
     """Use Yes / (Yes + No) in place of the raw probability of Yes."""

@@ -120,7 +120,8 @@ class Batch:
             while (parent := chain[-1].parent) and parent not in self._sees and parent not in todo:
                 chain.append(parent)
             todo |= dict.fromkeys(reversed(chain))
-        tokens, wanted, found = list(todo), set(tips), {}
+        tokens, wanted = list(todo), set(tips)
+        found: dict[Token, torch.Tensor] = {}
         for start in range(0, len(tokens), _CHUNK):
             found |= self._forward(tokens[start : start + _CHUNK], wanted)
         return found

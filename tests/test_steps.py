@@ -1,0 +1,108 @@
+"""What ends a chain, and how a model that ignores the format is led through it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asynctree import Profile, solve
+from asynctree.search import step_format
+from asynctree.strategies import VReST
+from asynctree.testing import FakeProvider
+
+QUESTION = "What is the total for 2019 and 2020?"
+SUB = "Sub-question 1: What is the value for 2019?\nAnswer 1: The answer is 24."
+
+
+async def one_chain(chart, model, **options):
+    return await solve(chart, QUESTION, model=model, strategy=VReST(rollouts=1, width=1, **options))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sub-question 1: Now we can answer the question: what is the sum?\nAnswer 1: The answer is 55.",
+        "Now we can answer the question. The answer is 55.",
+        "**Sub-question 1:** Now we can answer the question.\n**Answer 1:** 55",
+        f"Sub-question 1: {QUESTION}\nAnswer 1: 55.",
+        "Sub-question 1: 24 + 31\nAnswer: 55",
+        "<think>Sub-question 1: why?</think>55",
+        "Answer: 55",
+        "55.",
+    ],
+)
+async def test_the_phrase_or_a_bare_answer_ends_a_chain(chart, reply):
+    result = await one_chain(chart, FakeProvider(reply))
+
+    assert (result.answer, len(result.steps)) == ("55", 1)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        SUB,
+        "What is the value for 2019? The answer is 24.",
+        "Sub-question 1: Read the first bar.\nAnswer 1: 24",
+        "Sure!\n\n**Sub-question 1:** What is the total for 2019?\n**Answer 1:** \\boxed{24}",
+        f"{SUB}\nSub-question 2: Now we can answer the question.\nAnswer 2: The answer is 24.",
+        "Step 1: The first bar, for the year 2019, reaches a height of 24.",
+    ],
+)
+async def test_the_answer_to_a_sub_question_never_does(chart, reply):
+    result = await one_chain(chart, FakeProvider([reply, "55"]))
+
+    assert [step.answer for step in result.steps] == [None, "55"]
+    assert "24" in result.steps[0].text
+
+
+async def test_a_model_that_repeats_earlier_steps_is_read_from_the_new_one(chart):
+    again = f"{SUB}\nSub-question 2: Now we can answer the question.\nAnswer 2: The answer is 55."
+
+    result = await one_chain(chart, FakeProvider([SUB, again]))
+
+    assert [step.answer for step in result.steps] == [None, "55"]
+
+
+async def test_a_model_that_only_asks_is_led_on_to_the_answer(chart):
+    model = FakeProvider(
+        [" What is the value for 2019?", "24.", "55"], profile=Profile(prefill=True)
+    )
+
+    result = await one_chain(chart, model)
+
+    assert result.steps[0].text == "What is the value for 2019?\n24."
+    assert result.answer == "55"
+    assert model.requests[0].prefill == "Sub-question 1:"
+
+
+async def test_prefill_and_stop_strings_are_not_sent_where_refused(chart):
+    model = FakeProvider([SUB, "55"], profile=Profile(prefill=False, stop=False))
+
+    assert (await one_chain(chart, model)).answer == "55"
+    assert not any(request.prefill or request.stop for request in model.requests)
+
+
+async def test_a_chain_at_the_depth_limit_is_asked_to_conclude(chart):
+    def endless(request):
+        number = request.text.count("Answer ")
+        concluding = "original question" in request.text
+        return "55" if concluding else f"What is part {number}?\nAnswer: {number}"
+
+    result = await one_chain(chart, FakeProvider(endless), depth=4)
+
+    assert [step.answer for step in result.steps] == [None, None, None, "55"]
+
+
+async def test_a_chain_that_goes_in_circles_is_asked_to_conclude(chart):
+    model = FakeProvider(lambda request: "55" if "original question" in request.text else SUB)
+
+    assert len((await one_chain(chart, model)).steps) == 3
+
+
+@given(st.lists(st.sampled_from(
+    ["Sub-question 1:", "Sub-question 2:", "Answer 1:", "\n", " ", "?", "**", "why", "42", step_format.FINAL]
+) | st.text(max_size=4)).map("".join))  # fmt: skip
+def test_any_reply_is_at_most_one_step(reply):
+    if step := step_format.read(reply, 1, QUESTION):
+        assert step.question or step.answer
+        assert "\n" not in step.question
+        assert " Sub-question 2:" not in step.text
