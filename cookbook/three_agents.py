@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from asynctree import Agent, Solver
+from asynctree import Solver
 
 CHART = Path(__file__).with_name("chart.png")
 MODELS = [
@@ -22,7 +22,7 @@ MODELS = [
 
 async def main(urls: list[str]) -> None:
     agents = [
-        Agent(model=f"vllm:{model}", base_url=url, max_concurrency=16)
+        {"model": f"vllm:{model}", "base_url": url, "max_concurrency": 16}
         for model, url in zip(MODELS, urls, strict=True)
     ]
     # Every agent proposes steps. Without a judge, the first would score them all.

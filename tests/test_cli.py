@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from asynctree import Result
-from asynctree.cli import main
+from asynctree.cli import app, main
 
 from .programs import Stall, until, write_config
 from .server import Raw, Server, error, helpful
@@ -50,6 +51,18 @@ def solve(server, monkeypatch, capsys):
         return Ran(exited.value.code, *capsys.readouterr())
 
     return solve
+
+
+def test_the_commands():
+    assert set(get_command(app).commands) == {"solve", "check", "eval", "merge", "show", "cache"}
+
+
+def test_a_crash_shows_no_locals():
+    crash = "import asynctree.cli as cli; cli.app.command('x')(lambda: [k := 'sk' + '-key', 1 / 0])"
+    command = [sys.executable, "-c", f"{crash}; cli.main()", "x"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert "ZeroDivisionError" in ran.stderr
+    assert "sk-key" not in ran.stderr
 
 
 def test_piped_output_is_plain_and_unwrapped(solve, server):

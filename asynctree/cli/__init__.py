@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..errors import AsyncTreeError, ConfigError, ImageError
-from . import cache, check, solve
+from . import cache, check, evaluate, solve
 from .options import printable
 
 app = typer.Typer(
@@ -18,6 +18,9 @@ app = typer.Typer(
 )
 app.command()(solve.solve)
 app.command()(check.check)
+app.command("eval")(evaluate.evaluate)
+app.command()(evaluate.merge)
+app.command()(evaluate.show)
 app.add_typer(cache.app, name="cache")
 
 

@@ -16,9 +16,10 @@ from ..tree import Node, Tree
 _MAX_ROWS = 30
 _OTHER_ROWS = 6
 _MAX_WIDTH = 120
+_ROOMY = 80
 _MAX_GUIDES = 8
 _ANSWER_WIDTH = 24
-_AGENT_WIDTH = 20
+_AGENT_WIDTH = 22
 
 
 def one_line(text: str, width: int, style: str = "") -> Text:
@@ -106,7 +107,7 @@ class _Sketch:
         left = Text.assemble((guides, "dim"), _reward(node.reward))
         tail = self._tail(node, style)
         agent = Text()
-        if self._several_agents and width >= 4 * _AGENT_WIDTH:
+        if self._several_agents and width >= _ROOMY:
             name = (node.agent or "").rpartition("/")[2]
             agent = Text.assemble("  ", one_line(name, _AGENT_WIDTH, "dim"))
         text = f"{node.text} ⇒ {node.observation}" if node.observation else node.text

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from rich.console import Console
@@ -26,7 +26,8 @@ from .logs import log_event, logging_to
 from .options import CacheDir, ConfigFile, Models, printable
 from .outcome import print_result
 
-INTERRUPTED = 128 + signal.SIGINT
+_INTERRUPTED = 128 + signal.SIGINT
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def _limit(help: str) -> Any:
@@ -82,7 +83,7 @@ def solve(
     finally:  # a closed pipe must not cost the report, nor the other way round
         saved = report is None or _save(report, search.page(outcome))
     if search.interrupted:
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(_INTERRUPTED)
     if isinstance(outcome, NoAnswerError) or not saved:
         raise typer.Exit(1)
 
@@ -102,16 +103,16 @@ class _WatchedSearch:
         self._pictures: tuple[Picture, ...] = ()
         self._drawings: dict[str, Picture] = {}
         self._view = LiveView(question)
-        self._live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
 
     async def run(
         self, solver: Solver, image: str, choices: list[str] | None
     ) -> Result[str] | NoAnswerError:
         is_url = re.match(r"(?i)https?://", image)
         self._pictures = await load_pictures(await fetch_image(image) if is_url else image)
+        live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
         with (
             self._stop_on_interrupt() as stop,
-            self._live if self.console.is_interactive else nullcontext(),
+            live if self.console.is_interactive else nullcontext(),
         ):
             try:
                 async with solver:
@@ -148,8 +149,7 @@ class _WatchedSearch:
 
         def interrupt(*_: object) -> None:
             if self.interrupted:
-                self._live.stop()  # gives the cursor back
-                os._exit(INTERRUPTED)  # a normal exit would wait for threads, such as a model's
+                self._quit()
             self.interrupted = True
             self._view.hint = "Stopping. Ctrl-C again quits at once"
             loop.call_soon_threadsafe(stop.set)
@@ -160,6 +160,12 @@ class _WatchedSearch:
         finally:
             if not self.interrupted:  # else it stays, for a second Ctrl-C during the exit
                 signal.signal(signal.SIGINT, previous)
+
+    def _quit(self) -> NoReturn:
+        """Wait for nothing: not for a model's thread, nor for rich, which may be in mid-frame."""
+        if self.console.is_interactive:
+            os.write(self.console.file.fileno(), _SHOW_CURSOR)
+        os._exit(_INTERRUPTED)
 
 
 def _save(path: Path, html: str) -> bool:
