@@ -13,6 +13,7 @@ import base64
 import inspect
 import json
 import math
+import random
 import socket
 import struct
 import threading
@@ -108,9 +109,21 @@ def verdict(yes):
     return Say(f"{word} {100 * max(yes, 1 - yes):.0f}", top, output_tokens=1)
 
 
+def in_turn(*replies):
+    """A script that gives these replies in order, and then the last one for ever."""
+    return lambda seen: replies[min(seen.number, len(replies) - 1)]
+
+
 def helpful(seen):
     """The default script: it answers 42, and approves of everything."""
     return verdict(0.9) if seen.is_verdict else Say()
+
+
+def flaky(rate, script=helpful, seed=0):
+    """A script that fails at random, with a 500, a 429, a reset or an empty 200."""
+    luck = random.Random(seed)
+    faults = [error(500), error(429), RESET, Raw(200, {"choices": []})]
+    return lambda seen: luck.choice(faults) if luck.random() < rate else script(seen)
 
 
 class Server:
@@ -145,6 +158,13 @@ class Server:
         """How many are open now."""
         return len(self._connections)
 
+    def becomes(self, condition, seconds=5):
+        """Block until the server's thread has caught up with something."""
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return condition()
+
     def __enter__(self):
         self._thread.start()
         start = self._loop.create_server(lambda: _Connection(self), sock=self._socket, backlog=1024)
@@ -153,16 +173,21 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+        self._socket.close()
         if self._crashes:
             raise self._crashes[0]
 
     def stop(self):
-        """Close the port and every connection."""
+        """Close every connection and refuse new ones. The port stays ours until the block ends."""
         if not self._loop.is_closed():
             asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+            self._socket = socket.socket()
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):
+                self._socket.bind(("127.0.0.1", self.port))
 
     async def _shut_down(self):
         self._loop.remove_reader(self._socket)
