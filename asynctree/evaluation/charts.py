@@ -13,6 +13,7 @@ from .items import Benchmark, Hub, Item, Row, find, near, read_json
 from .rules import NUMBER, bare, number, same_answer, without_unit
 
 _HALVES = ("human", "augmented")
+_SCALE = re.compile(r"(?i)thousand|illion")
 
 
 def _chartqa_files(root: Path) -> Iterator[Item]:
@@ -96,8 +97,9 @@ def _unzipped(archive: Path, image: str) -> bytes:
 
 def _within_five_percent(item: Item, answer: str) -> bool:
     gold = item.gold or ""
-    pairs = [(answer, gold), (canonical(answer), canonical(gold))]  # without and with scale words
-    numbers = [(number(ours), number(theirs)) for ours, theirs in pairs]
+    numbers = [(number(canonical(answer)), number(canonical(gold)))]
+    if not all(map(_SCALE.search, (answer, gold))):  # a scale word on one side only is a unit
+        numbers.append((number(answer), number(gold)))
     return same_answer(item, answer) or any(
         abs(ours - theirs) <= abs(theirs) * Decimal("0.05")
         for ours, theirs in numbers

@@ -26,7 +26,7 @@ _REMARKS = {
     "failed": "failed, count as wrong, and are tried again by the same command",
     "cut_short": "reached the budget of a question, and count as they stood",
     "unfinished": "were cut short by the budget of the run, and are left out",
-    "not_run": "have not been run",
+    "not_run": "have not been run yet; the same command resumes",
     "with_notes": "have notes in results.jsonl, such as a lost sample",
 }
 

@@ -18,7 +18,7 @@ from .items import Item
 
 VERSION = 1
 
-_OUR_FILES = ("items.jsonl", "results.jsonl", "summary.json", "answers.csv")
+_OUR_FILES = ("items.jsonl", "results.jsonl", "summary.json", "answers.csv", "accuracy.png")
 _MAX_NAMED = 10
 
 

@@ -44,8 +44,11 @@ def same_answer(item: Item, answer: str) -> bool:
         return answer == gold
     if canonical(bare(answer)) == canonical(bare(gold)):
         return True
+    # `canonical` writes a quantity as its value, scale words applied, and then its unit.
+    values = {canonical(text).partition(" ")[0] for text in (answer, gold)}
+    quantities = number(answer) is not None and number(gold) is not None
     unitless = any(re.fullmatch(NUMBER, text) for text in (answer, gold))
-    return unitless and number(gold) is not None and number(answer) == number(gold)
+    return quantities and unitless and len(values) == 1
 
 
 def same_value(answer: str, gold: str) -> bool:
