@@ -76,19 +76,13 @@ class Actor:
 
     def history(self, turn: Turn, *, cue: bool = True) -> tuple[Message, ...]:
         """The conversation up to a turn. Each is a prefix of its children's."""
-
-        def cue_at(one: Turn) -> str:
-            return self._cue(one) if cue or one is not turn else ""
-
-        path = turn.path
-        root = path[0].parent if path else turn
-        assert root
-        messages = [*self._run.task.prompt(self._scene.instructions, cue_at(root))]
-        for one in path:
-            text = "\n\n".join(filter(None, [one.node.observation, cue_at(one)])) or "Done."
-            messages.append(Message("assistant", (one.node.text,)))
-            messages.append(Message("user", (*filter(None, [one.picture]), text)))
-        return tuple(messages)
+        request = self._cue(turn) if cue else ""
+        if not turn.parent:
+            return self._run.task.prompt(self._scene.instructions, request)
+        text = "\n\n".join(filter(None, [turn.node.observation, request])) or "Done."
+        seen = (turn.picture, text) if turn.picture else (text,)
+        said = Message("assistant", (turn.node.text,))
+        return (*self.history(turn.parent), said, Message("user", seen))
 
     def _cue(self, turn: Turn) -> str:
         task = self._run.task
@@ -147,6 +141,7 @@ class Actor:
         turn.state = turn.state | record["state"]
         turn.picture = picture if self._images else None
         if record["solved"] and isinstance(self._scene, Puzzle):
-            turn.node.answer = self._scene.route([one.action for one in turn.path if one.action])
+            moved = [t for t in turn.path if t is turn or (t.parent and t.state != t.parent.state)]
+            turn.node.answer = self._scene.route([one.action for one in moved if one.action])
             self._run.stop_reason = "solved"
         self._run.observed(turn.node, record["text"], turn.picture)

@@ -21,9 +21,9 @@ class Effect:
     """One action on one state. Its key never depends on the pixels that it draws."""
 
     def __init__(self, scene: Scene, action: Json, state: Json) -> None:
-        self.request = {"scene": scene.identity(), "state": state, "action": action}
+        self.request: Json = {"scene": scene.identity(), "state": state, "action": action}
         self.key = digest(self.request)
-        self._perform = lambda: scene.perform(copy.deepcopy(action), copy.deepcopy(state))
+        self._scene = scene
         self._picture: Picture | None = None
         self._redrawing = anyio.Lock()
 
@@ -44,8 +44,9 @@ class Effect:
         return self._picture or Picture(self.key, size, redraw=self._redraw)
 
     async def _observe(self) -> Observation:
+        action, state = copy.deepcopy((self.request["action"], self.request["state"]))
         try:
-            return await self._perform()
+            return await self._scene.perform(action, state)
         except AsyncTreeError:
             raise
         except _BAD_ARGUMENTS as error:

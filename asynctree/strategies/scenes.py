@@ -210,7 +210,8 @@ class Puzzle(Scene):
         return Move(reply[: found[-1][1]], {"moves": moves})
 
     async def perform(self, action: Json, state: Json) -> Observation:
-        lines, changes = [], {}
+        lines = []
+        changes: Json = {}
         for move in action["moves"]:
             seen = await _observe(self._environment.step, move, state | changes)
             lines.append(seen.text)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from ..calls.provider import Message
 from ..errors import ConfigError
@@ -44,7 +44,7 @@ class VisuoThink(Strategy):
     """Names and `Tool` objects. Geometry uses Python alone, and an environment none."""
     width: PositiveInt = 3
     """Candidates for each step: the paper's k."""
-    steps: PositiveInt = 10
+    steps: int = Field(default=10, ge=1, le=200)
     """The most replies in one chain."""
     temperature: NonNegativeFloat = 0.8
     """For candidates and votes. Rollouts are greedy."""

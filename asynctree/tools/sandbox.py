@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # The kernel is imported on its own, so that nothing else of this process is in its memory.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernel.server import serve; serve()"
-_FOR_STARTUP = ("HOME", "LD_LIBRARY_PATH", "MPLCONFIGDIR", "XDG_CACHE_HOME")
+_FOR_STARTUP = ("HOME", "LD_LIBRARY_PATH", "MPLCONFIGDIR", "PYTHONHOME", "XDG_CACHE_HOME")
 _MAX_REPLY = 2**26
 _GRACE = 2
 

@@ -7,12 +7,10 @@ import sympy
 
 def solutions(zeros: list[Any]) -> str:
     """Every real solution of the system in which each expression is zero."""
-    unknowns = sorted({symbol for zero in zeros for symbol in zero.free_symbols}, key=str)
-    if not unknowns:
-        return "There is no unknown in it."
     if all(zero.expand() == 0 for zero in zeros):
         return "It holds for any value."
-    found = sympy.solve(zeros, unknowns, dict=True)
+    unknowns = sorted({symbol for zero in zeros for symbol in zero.free_symbols}, key=str)
+    found = sympy.solve(zeros, unknowns, dict=True) if unknowns else []
     lines = [", ".join(f"{name} = {_written(one[name])}" for name in one) for one in found]
     return "\nor ".join(lines) or "No real solution was found."
 

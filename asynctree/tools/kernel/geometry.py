@@ -61,7 +61,7 @@ def mark(p: Point, name: str = "") -> None:
 
 
 def _through(p: Point, direction: complex) -> None:
-    _axes[0].autoscale(False)
+    _axes[0].set(xlim=_axes[0].get_xlim(), ylim=_axes[0].get_ylim())  # keep the view as it is
     _axes[0].axline(_pair(_complex(p)), _pair(_complex(p) + direction), **_LINE)
 
 

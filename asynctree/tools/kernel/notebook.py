@@ -34,8 +34,6 @@ _save = Figure.savefig
 
 def warm_up() -> None:
     """Load what the libraries import lazily, so that no child has to."""
-    import mpl_toolkits.mplot3d  # noqa: F401
-
     warnings.simplefilter("ignore")
     logging.disable()
     matplotlib.rcdefaults()
