@@ -466,7 +466,7 @@ def test_an_adapter_is_found_by_entry_point(tmp_path, chart):
     (info / "entry_points.txt").write_text("[asynctree.providers]\nacme = acme:Acme\n")
     app = (
         "import asyncio, sys, asynctree\n"
-        "work = asynctree.solve(sys.stdin.buffer, 'Who?', model='acme:Roadrunner', strategy='cot')\n"
+        "work = asynctree.solve(sys.stdin.buffer, 'Q', model='acme:Roadrunner', strategy='cot')\n"
         "print(asyncio.run(work).answer, 'openai' in sys.modules)"
     )
     paths = os.pathsep.join([str(tmp_path), *sys.path])
