@@ -79,7 +79,7 @@ def _rows(hub: Hub, data: Path | None) -> Iterable[Row]:
     import datasets
 
     if data:
-        table = datasets.load_dataset("parquet", data_files=_tables(hub, data), split="train")
+        table = datasets.Dataset.from_parquet(_tables(hub, data))
     else:
         table = datasets.load_dataset(hub.repo, split=hub.split)
     # Arrow's rows keep each image as the bytes of its file, so it has the same key as that file.
@@ -87,6 +87,8 @@ def _rows(hub: Hub, data: Path | None) -> Iterable[Row]:
 
 
 class _Rows:
+    """A table's rows, which can be gone through more than once."""
+
     def __init__(self, table: Any) -> None:
         self._table = table
 

@@ -62,16 +62,10 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
     console = Console()
     if not console.is_terminal:
         console.width = _LOG_WIDTH
-    lines = [f"{manifest.benchmark}; scoring: {manifest.scoring}"]
-    if not any(row["labelled"] for row in summary.values()):
-        lines = [f"{manifest.benchmark}; nothing was scored, as no finished item has an answer key"]
-    elif manifest.scoring == "approximate":
-        lines.append("The official scorer is a model. Add a [grader] to the config to use one.")
-    _say(console, lines)
-    console.print(_table("strategy", _accuracy_rows(summary, published)))
-    console.print(_table("a question", {name: _spend_row(row) for name, row in summary.items()}))
-    for name, rows in _breakdowns(summary):
-        console.print(_table(f"by {name}", rows))
+    if any(row["n"] for row in summary.values()):
+        _say(console, [f"{manifest.benchmark}: {_scoring(summary, manifest.scoring)}"])
+        for table in _tables(summary, published):
+            console.print(table)
     lines = [*_remarks(summary), *_failures(folder)]
     if published:
         lines.append(f"Published: {published.note}")
@@ -81,6 +75,21 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
         lines.append(str(error))
     _say(console, [*lines, f"Answers and figures are in {folder.path}"])
     return summary
+
+
+def _scoring(summary: Summary, scoring: str) -> str:
+    if not any(row["labelled"] for row in summary.values()):
+        return "no `answer` column, so nothing is scored"
+    if scoring == "approximate":
+        return "approximate. The official scorer is a model; a [grader] in the config names one."
+    return scoring
+
+
+def _tables(summary: Summary, published: Published | None) -> Iterator[Table]:
+    yield _table("strategy", _accuracy_rows(summary, published))
+    yield _table("a question", {name: _spend_row(row) for name, row in summary.items()})
+    for name, rows in _breakdowns(summary):
+        yield _table(f"by {name}", rows)
 
 
 def _accuracy_rows(summary: Summary, published: Published | None) -> dict[str, dict[str, str]]:

@@ -74,7 +74,8 @@ def latex_value(answer: str) -> float | None:
 def _parse_latex(text: str) -> list[Any]:
     from math_verify import LatexExtractionConfig, parse
 
-    if len(text) > _MAX_LATEX:
+    text = " ".join(text.split())
+    if len(text) > _MAX_LATEX or not text.isprintable():  # math-verify may print it
         return []
     latex = re.sub(r"√ ?([\d.]+|\([^()]*\))", r"\\sqrt{\1}", text).replace("π", r"\pi ")
     # math-verify's other reader, for plain expressions, ends in Python's `eval`.
