@@ -52,10 +52,11 @@ def evaluate(
     published: PublishedFile = None,
 ) -> None:
     """Compare strategies on a benchmark or your own data. The same command resumes a run."""
-    from ..evaluation import catalog, display, shards
+    from ..evaluation import catalog, shards
     from ..evaluation.folder import Folder
     from ..evaluation.published import read_published
     from ..evaluation.runs import Evaluation
+    from . import scoreboard
 
     budget, part = _total(total), shards.parse_shard(shard)
     benchmark, items = catalog.load(source, data)
@@ -71,14 +72,14 @@ def evaluate(
         async with aclosing(
             evaluation.run(folder, concurrency=concurrency, total=budget)
         ) as records:
-            await display.watch(records, count)
+            await scoreboard.watch(records, count)
 
     with Folder.open(out, evaluation.manifest(part)) as folder:
         folder.select(shards.selected(items, limit, part))
         try:
             asyncio.run(run(folder))
         finally:
-            summary = display.report(folder, figures)
+            summary = scoreboard.report(folder, figures)
     if not any(row["requests"] or row["unfinished"] for row in summary.values()):
         raise AsyncTreeError("No model gave a reply.")
 
@@ -89,12 +90,13 @@ def merge(
     published: PublishedFile = None,
 ) -> None:
     """Join the shards of an eval run."""
-    from ..evaluation import display, shards
+    from ..evaluation import shards
     from ..evaluation.published import read_published
+    from . import scoreboard
 
     with shards.merged(folders, out) as folder:
         name = folder.manifest.benchmark
-        display.report(folder, read_published(published, name) if published else None)
+        scoreboard.report(folder, read_published(published, name) if published else None)
 
 
 def show(

@@ -1,4 +1,4 @@
-"""What a run shows in the terminal. Everything goes to rich as `Text`, never as markup."""
+"""What an eval run shows in the terminal. Everything goes to rich as `Text`, never as markup."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
@@ -10,14 +10,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..cli.options import printable
 from ..errors import ConfigError
+from ..evaluation.folder import Folder, Record
+from ..evaluation.plot import plot
+from ..evaluation.published import Published
+from ..evaluation.stats import Share
+from ..evaluation.summary import Summary, summarize
 from ..result import Spend
-from .folder import Folder, Record
-from .plot import plot
-from .published import Published
-from .stats import Share
-from .summary import Summary, summarize
+from .options import printable
 
 _MAX_LISTED = 10
 _MAX_GROUPS = 5
