@@ -8,6 +8,7 @@ Each figure is the median of fresh processes, and the libraries take turns.
 
 import argparse
 import io
+import os
 import random
 import resource
 import subprocess
@@ -73,16 +74,21 @@ def start(work, repeats):
         imports = ["import asynctree", "from asynctree import solve", "import its_hub"]
         programs = {line: line for line in ["pass", *imports, "import openai"]}
         programs["import through first answer"] = FIRST_ANSWER.format(url=url, image=image)
-        runs = [{name: cpu_of(code) for name, code in programs.items()} for _ in range(repeats)]
+        _, *runs = [
+            {name: cpu_of(code, work) for name, code in programs.items()}
+            for _ in range(repeats + 1)
+        ]
     seconds = {name: median(run[name] for run in runs) for name in programs}
     bare = seconds.pop("pass")
     for name, taken in seconds.items():
         print(f"{f'CPU ms, {name}':<48} {1000 * (taken - bare):6.0f}")
 
 
-def cpu_of(code):
+def cpu_of(code, work):
+    """The first run compiles to bytecode, as installing does."""
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(work)}
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", code], check=True, env=env, timeout=120)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 

@@ -1,12 +1,13 @@
 """The Messages API, on the anthropic SDK."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from asynctree import Completion, Picture, Reply, Request
 from asynctree.calls.provider import Finish
 
 from .body import IMAGE_DATA, breakpoints
 from .http import HttpProvider, count
+from .services import Api
 
 _FINISH: dict[str, Finish] = {
     "max_tokens": "length",
@@ -16,10 +17,7 @@ _FINISH: dict[str, Finish] = {
 
 
 class Anthropic(HttpProvider):
-    sdk_name = "anthropic"
-    client_name = "AsyncAnthropic"
-    path = "/v1/messages"
-    protocol_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
+    api = Api("anthropic", "AsyncAnthropic", "/v1/messages", {"anthropic-version": "2023-06-01"})
 
     def write(self, request: Request) -> dict[str, Any]:
         messages: list[dict[str, Any]] = [

@@ -29,11 +29,10 @@ class Body:
         self.length = len(self._first) + sum(map(len, self._rest)) + encoded
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield b"".join([self._first, *self._images_and_rest()])
-
-    def _images_and_rest(self) -> list[bytes]:
-        pairs = zip(map(_encoded, self._pictures), self._rest, strict=True)
-        return [chunk for pair in pairs for chunk in pair]
+        yield self._first
+        for picture, text in zip(self._pictures, self._rest, strict=True):
+            yield _encoded(picture)
+            yield text
 
 
 def breakpoints(request: Request) -> set[int]:

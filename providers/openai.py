@@ -7,14 +7,13 @@ from asynctree.calls.provider import Finish
 
 from .body import IMAGE_DATA, breakpoints
 from .http import HttpProvider, count
+from .services import Api
 
 _FINISH: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 
 
 class OpenAICompatible(HttpProvider):
-    sdk_name = "openai"
-    client_name = "AsyncOpenAI"
-    path = "/chat/completions"
+    api = Api("openai", "AsyncOpenAI", "/chat/completions")
 
     def write(self, request: Request) -> dict[str, Any]:
         first, *others = request.messages

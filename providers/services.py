@@ -11,6 +11,16 @@ from asynctree import Profile
 
 
 @dataclass(frozen=True)
+class Api:
+    """A wire format, and the SDK that speaks it."""
+
+    sdk: str
+    client: str
+    path: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Service:
     profile: dict[str, Any]
     url: str | None = None

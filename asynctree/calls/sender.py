@@ -50,10 +50,21 @@ class Sender:
 
         Raises `ProviderError` or `Exhausted`.
         """
+        attempt = partial(self._attempt, request, meter, min_tokens, [])
+        try:
+            return await attempt()  # most succeed, and tenacity is slow to set up
+        except ProviderError as error:
+            first = [error]
+
+        async def again() -> tuple[Request, Reply]:
+            if first:
+                raise first.pop()
+            return await attempt()
+
         retrying = tenacity.AsyncRetrying(
             retry=self._should_retry, wait=self._wait, sleep=anyio.sleep, reraise=True
         )
-        return await retrying(self._attempt, request, meter, min_tokens, [])
+        return await retrying(again)
 
     async def _attempt(
         self, request: Request, meter: Meter, min_tokens: int, tried: list[Replica]

@@ -1,0 +1,107 @@
+"""An SDK's client, and the HTTP client under it. Import this in a thread: it is slow."""
+
+import importlib
+from typing import Any
+
+import anyio
+import httpx2
+
+from asynctree import ProviderError
+
+from .access import Access
+from .body import Body
+from .services import Api
+
+_NO_KEY = "unused"  # keeps an SDK from looking for one; ours is added where it cannot log it
+_TLS = httpx2.create_ssl_context()
+_TIMEOUT = {"connect": 10.0, "read": None, "write": None, "pool": None}
+_PLAIN_HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "gzip",
+    "content-type": "application/json",
+    "user-agent": "asynctree",
+}
+
+
+class Connection:
+    """Posts to one endpoint, from one event loop."""
+
+    def __init__(self, api: Api, access: Access) -> None:
+        self._sdk = importlib.import_module(api.sdk)
+        self._access = access
+        self._url = access.url + api.path  # whole, since an SDK takes long to join one
+        self._client = getattr(self._sdk, api.client)(
+            api_key=_NO_KEY,
+            base_url=access.url,
+            max_retries=0,
+            http_client=_Lanes(access, api.headers),
+        )
+
+    async def post(self, body: Body, seconds: float) -> Any:
+        """The server's response, whatever its status."""
+        try:
+            with anyio.fail_after(seconds):
+                return await self._client.post(self._url, cast_to=httpx2.Response, content=body)
+        except self._sdk.APIStatusError as error:
+            return error.response
+        except self._sdk.APIConnectionError as error:
+            problem = self._explain(error.__cause__ or error)
+        except TimeoutError:
+            problem = ProviderError(f"no reply within {seconds:g} s", retry=True)
+        raise problem  # outside `except`, so that it does not carry the SDK's request along
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    def _explain(self, cause: BaseException) -> ProviderError:
+        detail = self._access.scrub(f"{type(cause).__name__} {cause}")
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            advice = "Check that the server is running, and `base_url`"
+            return ProviderError(f"cannot connect ({detail}). {advice}", retry=True, fatal=True)
+        return ProviderError(f"the connection broke ({detail})", retry=True)
+
+
+class _Lanes(httpx2.AsyncClient):
+    """Signs each request, and sends it on a connection that has a pool to itself.
+
+    One shared pool would scan all of its connections twice for every request.
+    """
+
+    def __init__(self, access: Access, protocol_headers: dict[str, str]) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport())
+        self._access = access
+        self._plain_headers = _PLAIN_HEADERS | protocol_headers
+        self._lanes: list[httpx2.AsyncClient] = []
+        self._idle: list[httpx2.AsyncClient] = []
+
+    def build_request(self, method: str, url: Any, **parts: Any) -> httpx2.Request:
+        """The SDK's headers come partly from its environment, so only its own service gets them."""
+        headers = self._plain_headers
+        if self._access.is_sdk_account:
+            own = httpx2.Headers(parts["headers"]).items()
+            headers = headers | {k: v for k, v in own if v.removeprefix("Bearer ") != _NO_KEY}
+        body = parts["content"]
+        return httpx2.Request(
+            method,
+            url,
+            params=self._access.query or None,
+            headers={**headers, **self._access.headers(), "content-length": str(body.length)},
+            content=body,
+            extensions={"timeout": _TIMEOUT},
+        )
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        if not self._idle:
+            self._lanes.append(httpx2.AsyncClient(verify=_TLS))
+            self._idle.append(self._lanes[-1])
+        lane = self._idle.pop()
+        try:
+            return await lane.send(request, follow_redirects=False)  # a key must not follow one
+        finally:
+            self._idle.append(lane)
+
+    async def aclose(self) -> None:
+        for lane in self._lanes:
+            await lane.aclose()
+        await super().aclose()
+
