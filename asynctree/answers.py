@@ -18,8 +18,9 @@ _THINKING = re.compile(r"(?s)^.*(?:</think(?:ing)?>|◁/think▷)|(?:<think(?:in
 _MARKER = re.compile(
     r"(?i)\banswer(?: to (?:the|this|your)(?: \w+)? question)?[*_ ]{0,4}"
     r"(?:(?:is|would be|should be|will be)\b[*_ ]{0,4}[:：]?|[:：=])"
-    r"|<answer>|#+ (?:final )?answer\b"
+    r"|<answer>|#+ (?:final )?answer\b|答案(?:选项)?(?:[是为][:：]?|[:：])"
 )
+_SIGN_OFF = re.compile(r"(?im)^(?:I hope|Let me know|Is there anything else)\b.*\Z|</s>\Z")
 _REFUSAL = re.compile(
     r"(?i)\bI(?:['’]m| am)? (?:can['’]?t|cannot|can not|won['’]t|unable to|not able to|don['’]t) "
     r"(?:help|assist|comply|provide|view|see|access|process|analy[sz]e|do that|answer|fulfil)"
@@ -35,6 +36,8 @@ _SENTENCE_END = re.compile(
     r"|(?<=^[A-Z])\.\s+(?=(?:This|The|It|Because)\b)"
 )
 _REASON = re.compile(r"(?i),? (?:because|since|as shown|as seen|based on)\b|, (?:as|which)\b")
+_PLAN = re.compile(r"(?i)\W*(?:let|first|to|we|I|step|if|suppose|consider|check|look|start|\d\.)\b")
+_ASSIGNMENTS = re.compile(r"=[^=]*(?:[,;]| and )[^=]*=")  # N=5, N=10 is a list, not a sum
 _NUMBER = r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40})"
 _QUANTITY = re.compile(
     rf"(-?)[$€£¥]? ?(-?\d{{1,9}}/[1-9]\d{{0,8}}|{_NUMBER}(?:e[-+]?\d{{1,2}})?)(.*)"
@@ -75,7 +78,7 @@ def stated_answer(reply: str) -> str | None:
 @lru_cache(maxsize=256)  # samples repeat
 def extract(reply: str) -> str | None:
     """The answer in a reply as clean text, or None if there is none."""
-    reply = without_thinking(reply)
+    reply = _SIGN_OFF.sub("", without_thinking(reply))
     answer = stated_answer(reply)
     if answer is None and not is_refusal(reply):
         answer = _unmarked_answer(reply)
@@ -120,6 +123,10 @@ class Reader:
         if self.choices:
             bare = without_thinking(reply)
             answer = self._choice(bare) or self._choice(answer or "") or self._named(answer or "")
+            if answer is None and not (
+                stated_answer(bare) or is_refusal(bare) or _PLAN.match(bare)
+            ):
+                answer = self._named(_SENTENCE_END.split(bare[:_MAX_LENGTH])[0])  # answer first
         if answer is None or self.value(answer) is None:
             return None
         return answer
@@ -150,7 +157,7 @@ class Reader:
             return None
         if answer in self.choices:
             return answer
-        for choice in self.choices:
+        for choice in () if re.fullmatch(r"\([A-Z]\)", answer) else self.choices:
             if answer and canonical(_tidy(choice)) == canonical(_tidy(answer)):
                 return choice
         letter = re.fullmatch(
@@ -201,10 +208,14 @@ def _unmarked_answer(reply: str) -> str | None:
     if len(bold := re.findall(r"\*\*([^*]*[^*:])\*\*(?!:)", last)) == 1:
         return _tidy(bold[0])
     ending = re.match(r"(?:.* (?:is|are|was|were|equals):? |.*\d.*= ?)(.+)", _REASON.split(last)[0])
-    if ending and len(ending[1].split()) <= 5 and (len(last.split()) > 4 or "=" in last):
+    concludes = (len(last.split()) > 4 or "=" in last) and not _ASSIGNMENTS.search(last)
+    if ending and concludes and len(ending[1].split()) <= 5:
         return _tidy(ending[1])
     alone = len(lines) == 1 and len(sentences) == 1
-    return _tidy(last) if alone or len(last.split()) <= 3 else None
+    if alone or len(last.split()) <= 3:
+        return _tidy(last)
+    opening = re.search(r" (?:is|are) \*\*([^*]+)\*\*", lines[0][:_MAX_LENGTH])
+    return opening and _tidy(opening[1])
 
 
 def _first_clause(line: str) -> str:

@@ -1,6 +1,7 @@
 """A solver's settings, and where they come from: arguments, a TOML file or the environment."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -85,7 +86,10 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"Cannot read the config {file}: {error.strerror}.") from None
     except UnicodeError:
         raise ConfigError(f"{file} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
+    except tomllib.TOMLDecodeError as error:
+        hint = ". Put a Windows path in single quotes" if re.search("hex|scape", str(error)) else ""
+        raise ConfigError(f"{file} is not valid TOML: {error}{hint}.") from None
+    except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
     cache = config.cache and config.cache.within(file.absolute().parent)
     return config.model_copy(update={"cache": cache})

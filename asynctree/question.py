@@ -46,12 +46,20 @@ class Question:
     id: Any = None
     """Yours, to tell the results apart."""
 
-    async def prepare(self, prompts: Prompts) -> Task:
+    def check(self) -> Reader:
+        """Raise if the question cannot be asked. Otherwise give the reader of its answers."""
         if unknown := self.options.keys() - Options.__annotations__.keys():
             raise TypeError(f"solve() got an unexpected keyword argument {min(unknown)!r}")
         if not isinstance(self.text, str) or not 0 < len(self.text.strip()) <= MAX_QUESTION:
             raise ConfigError(f"The question must be text of 1 to {MAX_QUESTION} characters.")
-        reader = Reader(self.options.get("choices"), self.answer_type)
+        if not isinstance(self.options.get("environment"), Environment | None):
+            raise ConfigError("An `environment` needs `key`, `usage`, `fields`, `start`, `step`.")
+        if not isinstance(self.options.get("figure_source"), str | None):
+            raise ConfigError("`figure_source` must be the text of the code.")
+        return Reader(self.options.get("choices"), self.answer_type)
+
+    async def prepare(self, prompts: Prompts) -> Task:
+        reader = self.check()
         return Task(
             await load_pictures(self.image),
             self.text.strip().encode(errors="replace").decode(),

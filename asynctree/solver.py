@@ -47,7 +47,7 @@ class Solver:
         found = resolve(config, model=model, cache=cache)
         chosen = {"strategy": found.strategy_for(strategy), "budget": _budget(budget, found.budget)}
         self.config = found.model_copy(update=chosen)
-        self._recording = Recording(self.config.cache) if self.config.cache else None
+        self.recording = Recording(self.config.cache) if self.config.cache else None
         self._fetchers = PerLoop[dict[Recording | None, Fetcher]](dict)
         self._seats = self._build_seats()
 
@@ -56,14 +56,14 @@ class Solver:
         return cls(path)
 
     async def __aenter__(self) -> Self:
-        if self._recording:
-            await self._recording.__aenter__()
+        if self.recording:
+            await self.recording.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         with anyio.CancelScope(shield=True):
-            if self._recording:
-                await self._recording.__aexit__()
+            if self.recording:
+                await self.recording.__aexit__()
             await self.aclose()
 
     async def aclose(self) -> None:
@@ -137,8 +137,8 @@ class Solver:
     ) -> AsyncGenerator[tuple[Question, Result[Any] | AsyncTreeError], None]:
         """Yield each question with its result as it finishes, holding only `concurrency` at once.
 
-        A bad image or a search with no answer comes as its error. When the `total` budget runs
-        out, the questions under way end with what they have and no more are started.
+        A bad question or image, or a search with no answer, comes as its error. When the
+        `total` budget runs out, those under way end with what they have and no more start.
         """
         if concurrency < 1:
             raise ConfigError("`concurrency` must be at least 1.")
@@ -146,6 +146,10 @@ class Solver:
         deadline = time.monotonic() + total.seconds if total and total.seconds else math.inf
 
         async def attempt(one: Question) -> tuple[Question, Result[Any] | AsyncTreeError]:
+            try:
+                one.check()
+            except ConfigError as error:  # a mistake in the solver's own config ends the loop
+                return one, error
             try:
                 return one, await self._solve(one, meter, deadline)
             except (NoAnswerError, ImageError) as error:
@@ -155,7 +159,7 @@ class Solver:
             return not (meter and meter.refused) and time.monotonic() < deadline
 
         async with (
-            self._recording or nullcontext(),
+            self.recording or nullcontext(),
             aclosing(as_completed(attempt, questions, concurrency, has_room)) as outcomes,
         ):
             async for outcome in outcomes:
@@ -172,7 +176,7 @@ class Solver:
         strategy = self._strategy(options)
         budget = _budget(options.get("budget"), self.config.budget)
         task = await question.prepare(self.config.prompts)
-        recording = Solver.override or self._recording
+        recording = Solver.override or self.recording
         fetchers = await self._fetchers.get()
         runner = Runner(
             task,

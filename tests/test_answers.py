@@ -44,6 +44,9 @@ async def vote(chart, replies, **options):
         ("<think>The answer is 7.</think>42", "42"),
         ("The answer is 7?</think>\nAnswer: 42", "42"),
         (" 42.", "42"),
+        ("所以答案是42。", "42"),
+        ("The total is 42.\nI hope this helps!", "42"),
+        ("The total is **42**. I added the two bars that the chart shows on the left.", "42"),
         ("Rest of the world.", "Rest of the world"),
         ("No, the blue bar is shorter.", "No"),
         ("The highest value in the chart is 58.", "58"),
@@ -66,7 +69,8 @@ def test_extraction(reply, answer):
 
 
 @given(st.text(max_size=200) | st.lists(st.sampled_from(
-    ["The answer is", "\\boxed{", "}", "**", "$", "\n", " ", "42", "1,200", ".", "<think>", "(B)", "1/0", "9e99"]
+    ["The answer is", "\\boxed{", "}", "**", "$", "\n", " ",
+     "42", "1,200", ".", "<think>", "(B)", "1/0", "9e99"]
 )).map("".join))  # fmt: skip
 def test_any_reply_gives_clean_text_or_nothing(reply):
     for reader in (
@@ -127,6 +131,13 @@ async def test_a_letter_and_its_text_are_one_choice(chart):
     result = await vote(chart, replies, choices=["Red", "Blue"])
 
     assert result.votes == {"Blue": 5, "Red": 1}
+
+
+async def test_a_choice_may_open_a_reply_but_a_plan_that_names_one_is_no_vote(chart):
+    rest = "It has been drawn next to the others for us to compare."
+    replies = [f"Blue stands tallest here. {rest}", f"First look at the red bar. {rest}"]
+
+    assert (await vote(chart, replies, choices=["Red", "Blue"])).votes == {"Blue": 1}
 
 
 async def test_refusals_and_cut_off_replies_do_not_vote_but_lower_the_confidence(chart):

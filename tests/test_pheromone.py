@@ -55,7 +55,8 @@ async def test_one_iteration_of_algorithm_1(chart):
 @pytest.mark.parametrize(("alpha", "visits"), [(1, [3, 1, 1]), (0, [2, 2, 1])])
 async def test_eq_3_and_that_alpha_changes_the_selection(chart, alpha, visits):
     # Each is tried once, and then a. With c = sqrt 2, the fifth iteration compares
-    # a: 0.8 + sqrt(2 ln 4 / 2) + 3.85α = 1.977 + 3.85α  with  b: 0.6 + sqrt(2 ln 4) + 2.1α = 2.265 + 2.1α.
+    # a: 0.8 + sqrt(2 ln 4 / 2) + 3.85α = 1.977 + 3.85α  with
+    # b: 0.6 + sqrt(2 ln 4) + 2.1α = 2.265 + 2.1α.
     result = await search(chart, scripted(FLAT, FLAT_VERDICTS), iterations=5, alpha=alpha)
 
     assert [named(result, name).visits for name in "abc"] == visits

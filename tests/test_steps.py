@@ -20,7 +20,7 @@ async def one_chain(chart, model, **options):
 @pytest.mark.parametrize(
     "reply",
     [
-        "Sub-question 1: Now we can answer the question: what is the sum?\nAnswer 1: The answer is 55.",
+        "Sub-question 1: Now we can answer the question: the sum?\nAnswer 1: The answer is 55.",
         "Now we can answer the question. The answer is 55.",
         "**Sub-question 1:** Now we can answer the question.\n**Answer 1:** 55",
         f"Sub-question 1: {QUESTION}\nAnswer 1: 55.",
@@ -99,7 +99,8 @@ async def test_a_chain_that_goes_in_circles_is_asked_to_conclude(chart):
 
 
 @given(st.lists(st.sampled_from(
-    ["Sub-question 1:", "Sub-question 2:", "Answer 1:", "\n", " ", "?", "**", "why", "42", step_format.FINAL]
+    ["Sub-question 1:", "Sub-question 2:", "Answer 1:", "\n", " ", "?", "**",
+     "why", "42", step_format.FINAL]
 ) | st.text(max_size=4)).map("".join))  # fmt: skip
 def test_any_reply_is_at_most_one_step(reply):
     if step := step_format.read(reply, 1, QUESTION):

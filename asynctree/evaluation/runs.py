@@ -36,7 +36,7 @@ class Evaluation:
         self._benchmark = benchmark
         self._grader = None
         if solver.config.grader and benchmark.grading:
-            self._grader = Grader(solver.config.grader, benchmark.grading, solver._recording)
+            self._grader = Grader(solver.config.grader, benchmark.grading, solver.recording)
 
     def manifest(self, shard: tuple[int, int] = (0, 1)) -> Manifest:
         config = self._solver.config

@@ -68,7 +68,8 @@ class Runner:
         self._leader: tuple[str, float] | None = None
         self._last_resort: tuple[str, Member, str] | None = None
         models = [(member.role, member.backend.identity) for member in team.members]
-        name = digest(task.identity(), strategy.identity(), models, seed, meter.budget.model_dump())
+        limits = meter.budget.model_dump(exclude_none=True)
+        name = digest(task.identity(), strategy.identity(), models, seed, limits)
         endpoints = digest([member.backend.endpoint for member in team.members])
         self._journal = Journal(fetcher.recording, f"{name}@{endpoints}")
         self._rounds = Rounds(fetcher, meter, self._journal)

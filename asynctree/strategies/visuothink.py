@@ -14,7 +14,7 @@ from ..search.run import Ask, Run
 from ..search.steps import Style
 from ..search.task import Task
 from ..search.voting import Tally, by_count, tally
-from ..tools import Calculate, Crop, Draw, Environment, Python, Solve, Tool
+from ..tools import Calculate, Crop, Draw, Python, Solve, Tool
 from ..tools.sandbox import Sandbox
 from ..tree import Node
 from .acting import Actor, Turn
@@ -94,11 +94,10 @@ class VisuoThink(Strategy):
         tools = [_as_tool(tool) for tool in self.tools]
         geometry = self.task == "geometry" or task.figure_source is not None
         if task.environment is not None:
-            _check_environment(task.environment, geometry)
+            if geometry:
+                raise ConfigError("An `environment` cannot be combined with a geometry task.")
             return Puzzle(task, task.environment, single_shot=self.single_shot)
         if geometry:
-            if not isinstance(task.figure_source, str | None):
-                raise ConfigError("`figure_source` must be the text of the code.")
             python = next((tool for tool in tools if isinstance(tool, Python)), Python())
             return Geometry(task, python, sandbox, single_shot=self.single_shot)
         return Toolbox(task, tools, sandbox, single_shot=self.single_shot)
@@ -151,13 +150,6 @@ def _as_tool(tool: object) -> Tool:
     if isinstance(tool, type) or not isinstance(tool, Tool):
         raise ValueError("a tool is a name, or an instance with `name`, `usage` and `use`")
     return tool
-
-
-def _check_environment(environment: object, geometry: bool) -> None:
-    if geometry:
-        raise ConfigError("An `environment` cannot be combined with a geometry task.")
-    if not isinstance(environment, Environment):
-        raise ConfigError("An `environment` needs `key`, `usage`, `fields`, `start` and `step`.")
 
 
 def _ballot(run: Run, candidates: Sequence[Turn]) -> tuple[Message, Message]:

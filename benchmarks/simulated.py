@@ -1,0 +1,146 @@
+"""The searches on the simulator. Run it again to resume.
+
+    python -m benchmarks.simulated round-trips
+    python -m benchmarks.simulated parallel --questions 10000
+    python -m benchmarks.simulated auto --questions 4000
+    python -m benchmarks.simulated searches --questions 2000
+
+Strategies were tuned on questions numbered from a million. These are numbered from 0.
+"""
+
+import argparse
+import asyncio
+import json
+import math
+import time
+from itertools import product
+from pathlib import Path
+from statistics import fmean, stdev
+
+from asynctree import Agent, Solver
+from asynctree.settings import digest
+from asynctree.strategies import Auto, CoT, Pheromone, Vote, VReST
+
+from .simulator import MODELS, VERIFIERS, World, question
+
+CHART = Path(__file__).parents[1] / "cookbook/chart.png"
+VOTE_SIZES = (1, 3, 5, 7, 10, 14, 20, 28, 40, 80)
+
+
+async def play(args, world, strategy):
+    """The rights and the mean tokens, kept on disk."""
+    file = args.out / f"{digest(repr(world), strategy.identity(), args.questions)}.json"
+    if not file.exists():
+        rows = [await world.solve(strategy, number) for number in range(args.questions)]
+        file.write_text(json.dumps([[right for right, _ in rows], fmean(t for _, t in rows)]))
+    return json.loads(file.read_text())
+
+
+def table(*columns):
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def cell(rights, tokens):
+    return f"{100 * fmean(rights):.1f}%, {tokens / 1000:.1f}k"
+
+
+def difference(ours, theirs):
+    gains = [100 * (a - b) for a, b in zip(ours, theirs, strict=True)]
+    return f"{fmean(gains):+.1f} ± {1.96 * stdev(gains) / math.sqrt(len(gains)):.1f}"
+
+
+async def round_trips(args, latency=0.2):
+    """Through the whole call stack. A call's depth is one more than any that preceded it."""
+    table("Calls at once", "Calls", "Serial round trips", "Seconds")
+    for concurrency in (64, 1):
+        model = _Timed(World().provider(lambda: latency))
+        solver = Solver(model=Agent(model=model, max_concurrency=concurrency), strategy="vrest")
+        started = time.perf_counter()
+        result = await solver.solve(CHART, question(0))
+        row(concurrency, result.usage.requests, model.depth, f"{time.perf_counter() - started:.2f}")
+
+
+class _Timed:
+    def __init__(self, model):
+        self.depth, self._model = 0, model
+
+    async def complete(self, request):
+        depth = self.depth + 1
+        reply = await self._model.complete(request)
+        self.depth = max(self.depth, depth)
+        return reply
+
+
+async def parallel(args):
+    table("Verifier", "`parallel = 1`", "`parallel = 5`", "Difference")
+    for verifier in VERIFIERS:
+        one, five = [await play(args, World(verifier=verifier), VReST(parallel=n)) for n in (1, 5)]
+        row(verifier, cell(*one), cell(*five), difference(five[0], one[0]))
+
+
+async def auto(args):
+    table(
+        "Model",
+        "Verifier",
+        "`auto`",
+        "Adaptive vote",
+        "Difference",
+        "Tokens against an equal `vote`",
+    )
+    for model, verifier in product(MODELS, VERIFIERS):
+        ours = await play(args, World(model, verifier), Auto())
+        adaptive = await play(args, World(model), Vote(samples=40, early_stop=True, wave=2))
+        votes = [await play(args, World(model), Vote(samples=n)) for n in VOTE_SIZES]
+        equal = next(
+            (n for n, v in zip(VOTE_SIZES, votes, strict=True) if sum(v[0]) >= sum(ours[0])), None
+        )
+        tokens = votes[VOTE_SIZES.index(equal) if equal else -1][1]
+        against = (
+            f"{ours[1] / tokens:.2f} of {equal} samples"
+            if equal
+            else f"under {ours[1] / tokens:.2f}: 80 fall short"
+        )
+        row(
+            model, verifier, cell(*ours), cell(*adaptive), difference(ours[0], adaptive[0]), against
+        )
+
+
+async def searches(args):
+    strategies = {
+        "`cot`": CoT(),
+        "`vote`": Vote(),
+        "`auto`": Auto(),
+        "`vrest`": VReST(),
+        "`pheromone`": Pheromone(),
+        "`pheromone`, α = 0": Pheromone(alpha=0),
+    }
+    table("Strategy", *(f"{verifier} verifier" for verifier in VERIFIERS))
+    for name, strategy in strategies.items():
+        row(name, *[cell(*await play(args, World(verifier=one), strategy)) for one in VERIFIERS])
+    print()
+    table("α", "Share of iterations through the most visited first step")
+    for alpha in (1, 0):
+        solver = Solver(model=World().provider(), strategy=Pheromone(alpha=alpha))
+        trees = [(await solver.solve(CHART, question(number))).tree for number in range(200)]
+        top = [max(n.visits for n in tree.children(tree.root)) / tree.root.visits for tree in trees]
+        row(alpha, f"{fmean(top):.0%}")
+
+
+def main():
+    parts = {"round-trips": round_trips, "parallel": parallel, "auto": auto, "searches": searches}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--questions", type=int, default=2000)
+    parser.add_argument("--out", type=Path, default=Path("runs/simulated"))
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    asyncio.run(parts[args.part](args))
+
+
+if __name__ == "__main__":
+    main()
