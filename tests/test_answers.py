@@ -44,6 +44,8 @@ async def vote(chart, replies, **options):
         ("<think>The answer is 7.</think>42", "42"),
         ("The answer is 7?</think>\nAnswer: 42", "42"),
         (" 42.", "42"),
+        ("The correct option is (A).\nIt has 7 sides.", "(A)"),
+        ("So the perimeter of the square is 4 x 4 = 16 m.", "16 m"),
         ("所以答案是42。", "42"),
         ("The total is 42.\nI hope this helps!", "42"),
         ("The total is **42**. I added the two bars that the chart shows on the left.", "42"),
@@ -138,6 +140,12 @@ async def test_a_choice_may_open_a_reply_but_a_plan_that_names_one_is_no_vote(ch
     replies = [f"Blue stands tallest here. {rest}", f"First look at the red bar. {rest}"]
 
     assert (await vote(chart, replies, choices=["Red", "Blue"])).votes == {"Blue": 1}
+
+
+async def test_a_number_without_its_unit_is_that_choice(chart):
+    result = await vote(chart, ["12", "12 m", "2"], choices=["12 cm", "2π", "15 cm"])
+
+    assert result.votes == {"12 cm": 1}
 
 
 async def test_refusals_and_cut_off_replies_do_not_vote_but_lower_the_confidence(chart):

@@ -1,0 +1,14 @@
+"""From a model's reply to a vote."""
+
+from .equality import canonical
+from .extraction import extract, is_refusal, stated_answer, without_thinking
+from .reader import Reader
+
+__all__ = [
+    "Reader",
+    "canonical",
+    "extract",
+    "is_refusal",
+    "stated_answer",
+    "without_thinking",
+]
