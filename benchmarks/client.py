@@ -7,8 +7,8 @@ Each figure is the median of fresh processes, and the libraries take turns.
 """
 
 import argparse
+import compileall
 import io
-import os
 import random
 import resource
 import subprocess
@@ -74,21 +74,16 @@ def start(work, repeats):
         imports = ["import asynctree", "from asynctree import solve", "import its_hub"]
         programs = {line: line for line in ["pass", *imports, "import openai"]}
         programs["import through first answer"] = FIRST_ANSWER.format(url=url, image=image)
-        _, *runs = [
-            {name: cpu_of(code, work) for name, code in programs.items()}
-            for _ in range(repeats + 1)
-        ]
+        runs = [{name: cpu_of(code) for name, code in programs.items()} for _ in range(repeats)]
     seconds = {name: median(run[name] for run in runs) for name in programs}
     bare = seconds.pop("pass")
     for name, taken in seconds.items():
         print(f"{f'CPU ms, {name}':<48} {1000 * (taken - bare):6.0f}")
 
 
-def cpu_of(code, work):
-    """The first run compiles to bytecode, as installing does."""
-    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(work)}
+def cpu_of(code):
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-c", code], check=True, env=env, timeout=120)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
@@ -98,6 +93,8 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
+    for package in ("asynctree", "providers"):  # as installing does, and did for its_hub
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with tempfile.TemporaryDirectory() as work:
         for name in args.parts:
             parts[name](Path(work), args.repeats)

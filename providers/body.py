@@ -3,35 +3,53 @@
 import base64
 import json
 import secrets
-import threading
 from collections.abc import AsyncIterator
 from typing import Any
-from weakref import WeakKeyDictionary
+
+import anyio
 
 from asynctree import Picture, Request
 
 IMAGE_DATA = f"<{secrets.token_hex(16)}>"
 """Marks where base64 goes. No prompt can guess it."""
 
-_KEPT_BYTES = 8 * 2**20
-_recent: WeakKeyDictionary[Picture, bytes] = WeakKeyDictionary()
-_lock = threading.Lock()
+_KEPT_BYTES = 2 * 2**20
+
+
+class Encoder:
+    """Keeps the base64 of recent images only, so that waiting questions do not double in size."""
+
+    def __init__(self) -> None:
+        self._recent: dict[Picture, bytes] = {}
+        self._turn = anyio.Lock(fast_acquire=True)
+
+    async def encode(self, picture: Picture) -> bytes:
+        if (data := self._recent.get(picture)) is None:
+            # One for each turn of the loop, or a burst of requests would hold all their copies.
+            async with self._turn:
+                data = self._recent.get(picture) or base64.b64encode(picture.data)
+                while sum(map(len, self._recent.values())) > _KEPT_BYTES:
+                    del self._recent[next(iter(self._recent))]
+                self._recent[picture] = data
+                await anyio.lowlevel.checkpoint()
+        return data
 
 
 class Body:
     """It is a stream so that an SDK's debug log cannot print it."""
 
-    def __init__(self, fields: dict[str, Any], pictures: list[Picture]) -> None:
+    def __init__(self, fields: dict[str, Any], pictures: list[Picture], encoder: Encoder) -> None:
         text = json.dumps(fields, separators=(",", ":")).encode()
         self._first, *self._rest = text.split(IMAGE_DATA.encode())
         self._pictures = pictures
-        encoded = sum(4 * ((len(picture.data) + 2) // 3) for picture in self._pictures)
+        self._encoder = encoder
+        encoded = sum(4 * ((len(picture.data) + 2) // 3) for picture in pictures)
         self.length = len(self._first) + sum(map(len, self._rest)) + encoded
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._first
         for picture, text in zip(self._pictures, self._rest, strict=True):
-            yield _encoded(picture)
+            yield await self._encoder.encode(picture)
             yield text
 
 
@@ -45,14 +63,3 @@ def breakpoints(request: Request) -> set[int]:
     parts = request.messages[0].parts[: request.shared]
     images = [index for index, part in enumerate(parts) if isinstance(part, Picture)]
     return {*images[-1:], len(parts) - 1}
-
-
-def _encoded(picture: Picture) -> bytes:
-    """Only recent images keep their base64, so that waiting questions do not double in size."""
-    with _lock:
-        if (data := _recent.pop(picture, None)) is None:
-            data = base64.b64encode(picture.data)
-            while sum(map(len, _recent.values())) > _KEPT_BYTES:
-                _recent.pop(next(iter(_recent), picture), None)
-        _recent[picture] = data
-    return data

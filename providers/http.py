@@ -11,7 +11,6 @@ from asynctree import Agent, ConfigError, Reply, Request
 from asynctree.concurrency import Once, PerLoop
 
 from .access import Access
-from .body import Body
 from .failures import failure
 from .services import SERVICES, Api
 
@@ -48,8 +47,8 @@ class HttpProvider(ABC):
         await _imports(self.api.sdk).get()
         connection = await self._connections.get()
         fields = {**self.write(request), **request.body, **self.agent.extra_body}
-        body = Body({k: v for k, v in fields.items() if v is not None}, request.pictures)
-        response = await connection.post(body, self.agent.timeout)
+        fields = {name: value for name, value in fields.items() if value is not None}
+        response = await connection.post(fields, request.pictures, self.agent.timeout)
         parsed = _parse(response)
         if response.is_success and not (isinstance(parsed, dict) and parsed.get("error")):
             if reply := self._usable(parsed, request):

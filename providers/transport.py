@@ -6,10 +6,10 @@ from typing import Any
 import anyio
 import httpx2
 
-from asynctree import ProviderError
+from asynctree import Picture, ProviderError
 
 from .access import Access
-from .body import Body
+from .body import Body, Encoder
 from .services import Api
 
 _NO_KEY = "unused"  # keeps an SDK from looking for one; ours is added where it cannot log it
@@ -29,6 +29,7 @@ class Connection:
     def __init__(self, api: Api, access: Access) -> None:
         self._sdk = importlib.import_module(api.sdk)
         self._access = access
+        self._encoder = Encoder()
         self._url = access.url + api.path  # whole, since an SDK takes long to join one
         self._client = getattr(self._sdk, api.client)(
             api_key=_NO_KEY,
@@ -37,8 +38,9 @@ class Connection:
             http_client=_Lanes(access, api.headers),
         )
 
-    async def post(self, body: Body, seconds: float) -> Any:
+    async def post(self, fields: dict[str, Any], pictures: list[Picture], seconds: float) -> Any:
         """The server's response, whatever its status."""
+        body = Body(fields, pictures, self._encoder)
         try:
             with anyio.fail_after(seconds):
                 return await self._client.post(self._url, cast_to=httpx2.Response, content=body)
@@ -47,7 +49,7 @@ class Connection:
         except self._sdk.APIConnectionError as error:
             problem = self._explain(error.__cause__ or error)
         except TimeoutError:
-            problem = ProviderError(f"no reply within {seconds:g} s", retry=True)
+            problem = ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
         raise problem  # outside `except`, so that it does not carry the SDK's request along
 
     async def aclose(self) -> None:
@@ -104,4 +106,3 @@ class _Lanes(httpx2.AsyncClient):
         for lane in self._lanes:
             await lane.aclose()
         await super().aclose()
-

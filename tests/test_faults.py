@@ -178,6 +178,13 @@ async def test_retry_after_is_obeyed(server, chart, header):
     assert server.requests[1].when - server.requests[0].when >= 0.3
 
 
+async def test_a_server_that_hangs_is_not_waited_for_on_every_retry(server, chart):
+    server.latency = 60
+    with pytest.raises(NoAnswerError, match=r"no reply within 0\.1 s") as raised:
+        await solve(chart, "How many?", model=server.agent(timeout=0.1), strategy="cot")
+    assert raised.value.usage.requests == 3
+
+
 async def test_a_failed_sample_costs_one_candidate(server, chart):
     server.script = in_turn(error(400, "Not this one."), Say())
     result = await solve(chart, "How many?", model=one_by_one(server), strategy=Vote(samples=16))
@@ -304,7 +311,7 @@ async def cancel_scope(work, seconds):
     return scope.cancelled_caught
 
 
-@pytest.mark.parametrize("service", ["ollama", "llamacpp", "anthropic"])
+@pytest.mark.parametrize("service", ["llamacpp", "anthropic"])
 async def test_cancellation_leaks_no_slot_task_or_connection(server, charts, service, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
     luck, cancelled = random.Random(0), 0

@@ -4,9 +4,11 @@ import asyncio
 import io
 import os
 import random
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -452,6 +454,15 @@ async def test_an_adapter_is_one_method(chart):
     assert result.votes == {"640": 3}
     assert result.usage.input_tokens > 0
     assert result.usage.cost is None
+
+
+def test_the_cookbooks_adapter(server, capsys, monkeypatch):
+    done = {"message": {"content": "The answer is 2021."}, "done_reason": "stop", "eval_count": 6}
+    server.script = in_turn(Raw(503, {"error": "server busy"}), Raw(200, done))
+    monkeypatch.setattr(sys, "argv", ["", server.root, "llava"])
+    runpy.run_path(Path(__file__).parents[1] / "cookbook/own_provider.py", run_name="__main__")
+    assert capsys.readouterr().out == "'2021', from 3 samples in 4 requests\n"
+    assert all(seen.body["messages"][0]["images"] for seen in server.requests)
 
 
 def test_an_adapter_is_found_by_entry_point(tmp_path, chart):

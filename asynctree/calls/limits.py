@@ -13,17 +13,13 @@ import anyio
 from ..errors import ProviderError
 from .agent import Agent
 from .budget import Ticket
+from .retry import backoff
 
 MINUTE = 60.0
 
 _POLL_SECONDS = 0.25
 _PREFIXES_REMEMBERED = 1024
 _PREFIX_SECONDS = 240.0  # a little less than the shortest life of a service's cache
-
-
-def backoff(agent: Agent, failures: int) -> float:
-    """The longest wait after this many failures in a row."""
-    return min(agent.backoff * 2.0 ** min(failures - 1, 5), agent.max_wait)
 
 
 @dataclass

@@ -1,25 +1,18 @@
-"""Get one request through: the only retry layer, over budgets, limits and replicas."""
+"""Get one request through: each try passes the budget, then the limits, then a replica."""
 
-import random
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-import anyio
-import tenacity
-
 from ..concurrency import Once, PerLoop
-from ..errors import ProviderError
 from .agent import Agent
 from .budget import Exhausted, Meter, Ticket
-from .limits import Pace, Slots, backoff
+from .limits import Pace, Slots
 from .prices import Price, listed_price
 from .provider import Profile, Reply, Request, estimate_input
 from .replicas import Replica, route
-
-_UNREACHABLE_TRIES = 4
-_jitter = random.Random()  # only waits depend on it, and the app's own generator is left alone
+from .retry import retried
 
 
 @dataclass
@@ -51,20 +44,7 @@ class Sender:
         Raises `ProviderError` or `Exhausted`.
         """
         attempt = partial(self._attempt, request, meter, min_tokens, [])
-        try:
-            return await attempt()  # most succeed, and tenacity is slow to set up
-        except ProviderError as error:
-            first = [error]
-
-        async def again() -> tuple[Request, Reply]:
-            if first:
-                raise first.pop()
-            return await attempt()
-
-        retrying = tenacity.AsyncRetrying(
-            retry=self._should_retry, wait=self._wait, sleep=anyio.sleep, reraise=True
-        )
-        return await retrying(again)
+        return await retried(attempt, self._agent, spares=len(self._replicas) - 1)
 
     async def _attempt(
         self, request: Request, meter: Meter, min_tokens: int, tried: list[Replica]
@@ -89,24 +69,6 @@ class Sender:
         if ticket.cut_by and any(one.finish == "length" for one in reply.completions):
             raise Exhausted(ticket.cut_by)  # not the model's doing
         return request, reply
-
-    def _should_retry(self, state: tenacity.RetryCallState) -> bool:
-        error = state.outcome and state.outcome.exception()
-        if not isinstance(error, ProviderError) or not error.retry:
-            return False
-        tries = 1 + self._agent.retries
-        if error.fatal:
-            tries = min(tries, _UNREACHABLE_TRIES)
-        patient = (error.retry_after or 0) <= self._agent.max_wait
-        return patient and state.attempt_number < tries + len(self._replicas) - 1
-
-    def _wait(self, state: tenacity.RetryCallState) -> float:
-        error = state.outcome and state.outcome.exception()
-        assert isinstance(error, ProviderError)
-        if error.status != 429 and state.attempt_number < len(self._replicas):
-            return 0  # another replica is waiting
-        longest = backoff(self._agent, state.attempt_number)
-        return (error.retry_after or 0) + _jitter.uniform(0.25, 1) * longest
 
 
 def _turn(slots: Slots, request: Request) -> AbstractAsyncContextManager[None]:
