@@ -154,6 +154,12 @@ def test_chartqa_asks_verbatim_and_alternates_its_halves(tmp_path, chart):
     }
 
 
+def test_a_benchmarks_own_images_come_before_its_neighbours(tmp_path, chart):
+    write(tmp_path, FILES["grab"] | {"images/0.png": IMAGE}, chart)
+    (item,) = load("grab", tmp_path / "data")[1]
+    assert item.images == [str(tmp_path / "data/images/0.png")]
+
+
 def test_missing_images_stop_a_run_before_it_spends(project, chart):
     write(project.path / "data", {"grab.json": {"0": GRAB}}, chart)
     with pytest.raises(ConfigError, match="1 of 1 items lack their image"):
@@ -232,6 +238,26 @@ def test_a_puzzle_checks_a_plan(project, name):
     for out, answer, accuracy in (("whole", plan, 1), ("short", short, 0)):
         project.server.script = Say(f"The answer is {answer}")
         assert project.eval("--strategy cot --limit 1", out, name)["cot"]["accuracy"] == accuracy
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "```json\n{line}\n```",
+        "The answer is:\n```json\n{indented}\n```\nThis answer ends on D.",
+        "I would start with {first}.\n{line}",
+        "A draft: [{first}]. The answer is\n{lines}",
+        '{{"steps": {line}}}',
+    ],
+)
+def test_a_plan_is_read_however_it_is_laid_out(project, layout):
+    line = next(iter(load("navigation")[1])).gold
+    plan = json.loads(line)
+    moves = [json.dumps(move | {"why": "it is free"}) for move in plan]
+    forms = {"line": line, "indented": json.dumps(plan, indent=2), "lines": "\n".join(moves)}
+    project.server.script = Say(layout.format(first=moves[0], **forms))
+    assert project.eval("--strategy cot --limit 1", source="navigation")["cot"]["accuracy"] == 1
+    assert project.sheet()[0]["answer"] == line
 
 
 def test_visuothink_acts_in_a_released_map_and_its_page_has_the_drawings(project, chart):

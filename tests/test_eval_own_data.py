@@ -50,6 +50,11 @@ def test_choices_and_their_answer(read, columns, cells, answer):
     assert (item.choices, item.gold) == (["red", "blue"], "blue")
 
 
+def test_a_decimal_comma_names_a_choice(read):
+    (item,) = read("image;question;answer;A;B\nimg/a.png;How much?;3,5;2,5;3,5")
+    assert item.gold == "3,5"
+
+
 def test_a_zero_is_an_answer_and_nan_is_not(read):
     row = '{"image": "img/a.png", "question": "How many?", "answer": %s}\n'
     assert [item.gold for item in read(row % "0" + row % "NaN", "q.jsonl")] == ["0", None]
@@ -76,6 +81,8 @@ def test_all_bad_rows_are_reported_by_line(read):
     ("arguments", "cause"),
     [
         (["image;question;answer\nimg/a.png;Why?;1,234"], "line 2: .*1234 or 1.234"),
+        (["image,question,answer,A,B,C\nimg/a.png,Why?,B,,red,blue"], "line 2: a choice is empty"),
+        (["image,question\n~draft.png,Why?"], "line 2: .*no such file"),
         (["picture,text\nimg/a.png,Why?"], "header line"),
         (["image,question\nimg/a.png,Café?", "q.csv", "cp1252"], "UTF-8"),
         (["{oops}\n[1]", "q.jsonl"], "line 1: .*\n.*line 2: .*JSON object"),

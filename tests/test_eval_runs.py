@@ -125,6 +125,13 @@ def test_a_dead_server_ends_the_run_early(project):
     assert project.summary()["direct"]["not_run"] > 70
 
 
+def test_items_that_always_fail_do_not_hold_up_the_rest(project):
+    project.ask(50)
+    project.server.script = lambda s: error(400) if re.search(r"[02468]\?", s.text) else doubling(s)
+    assert project.eval("--strategy cot --concurrency 1 --limit 44")["cot"]["failed"] == 22
+    assert project.eval("--strategy cot --concurrency 1")["cot"]["n"] == 50
+
+
 def test_the_total_budget_holds_and_its_victims_are_left_out(project):
     cot = project.eval("--strategy cot --total requests=4")["cot"]
     assert project.server.count == 4
@@ -133,10 +140,17 @@ def test_the_total_budget_holds_and_its_victims_are_left_out(project):
     assert project.eval("--strategy cot")["cot"]["n"] == project.server.count == 6
 
 
-def test_a_question_that_meets_its_own_budget_counts(project):
-    project.configure("[budget]\nsamples = 3")
-    vote = project.eval("--strategy vote --total samples=1000")["vote"]
+@pytest.mark.parametrize(("limit", "own"), [("samples", 3), ("tokens", 1500), ("usd", 0.003)])
+def test_a_question_that_meets_its_own_budget_counts(project, limit, own):
+    project.configure(f"[budget]\n{limit} = {own}")
+    vote = project.eval(f"--strategy vote --total {limit}={own * 1000}")["vote"]
     assert (vote["n"], vote["cut_short"], vote["unfinished"], vote["accuracy"]) == (6, 6, 0, 1)
+
+
+def test_the_total_is_not_taken_for_a_questions_own_budget(project):
+    project.configure("[budget]\ntokens = 100_000")
+    cot = project.eval("--strategy cot --total tokens=1500 --concurrency 1")["cot"]
+    assert (cot["cut_short"], cot["unfinished"]) == (0, 1)
 
 
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
@@ -189,6 +203,9 @@ def test_shards_that_do_not_belong_together_are_refused(project):
         project.command("merge a --out both")
     with pytest.raises(ConfigError, match="different shards"):
         project.command("merge a a --out both")
+    project.eval("--strategy direct --shard 2/2 --limit 3", "few")
+    with pytest.raises(ConfigError, match="different questions"):
+        project.command("merge a few --out both")
     project.configure("seed = 1")
     project.eval("--strategy direct --shard 2/2", "b")
     with pytest.raises(ConfigError, match="seed"):

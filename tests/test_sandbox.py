@@ -135,6 +135,18 @@ async def test_an_endless_loop_and_a_memory_hog_are_stopped(chart):
     assert after.observation == "5"
 
 
+async def test_a_block_inside_a_list_is_not_an_indentation_error(chart):
+    (step,) = await play(chart, ["1. Add:\n   ```python\n   x = 1\n   print(x + 1)\n   ```"])
+    assert step.observation == "2"
+
+
+async def test_a_higher_limit_gets_past_a_recorded_failure(chart, tmp_path):
+    for megabytes, output in ((50, "MemoryError"), (500, "104857600")):
+        replies, python = [block("len(bytes(100 * 2**20))")], Python(megabytes=megabytes)
+        (step,) = await play(chart, replies, python, cache=tmp_path)
+        assert output in step.observation
+
+
 async def test_a_branch_sees_its_ancestors_and_not_its_siblings(chart):
     def reply(request):
         turns = [f"v{request.seed % 3} = 1", "[name for name in dir() if name[0] == 'v']"]

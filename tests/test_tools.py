@@ -98,6 +98,7 @@ def test_arithmetic_is_exact(expression, value):
         ("(1).real", "only numbers"),
         ("'a' * 9", "only numbers"),
         ("5 kg", "Leave out units"),
+        ("58% - 31", "percent sign"),
         ("mean()", "divides"),
         (None, "must be text"),
     ],

@@ -75,7 +75,7 @@ def evaluate(
             await scoreboard.watch(records, count)
 
     with Folder.open(out, evaluation.manifest(part)) as folder:
-        folder.select(shards.selected(items, limit, part))
+        folder.select(shards.selected(items, limit, folder.manifest))
         try:
             asyncio.run(run(folder))
         finally:

@@ -29,6 +29,8 @@ class Manifest(BaseModel):
     benchmark: str
     scoring: str
     shard: tuple[int, int] = (0, 1)
+    questions: str = ""
+    """A digest of the questions that were dealt among the shards."""
     setup: dict[str, Any]
     """The settings that can change a result, apart from the strategy."""
     strategies: dict[str, Any]

@@ -79,9 +79,10 @@ def read_json(file: Path) -> Any:
 
 
 def near(file: Path, image: str) -> str:
-    """An image beside a data file, or beside the folder that holds it."""
+    """An image beside a data file, or else beside the folder that holds it."""
     folder = file.absolute().parent
-    return str((folder.parent if (folder.parent / image).exists() else folder) / image)
+    places = folder / image, folder.parent / image
+    return str(next((place for place in places if place.exists()), places[0]))
 
 
 def folders_with(root: Path, name: str) -> list[Path]:

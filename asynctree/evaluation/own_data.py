@@ -4,6 +4,7 @@ import ast
 import csv
 import functools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -123,7 +124,7 @@ def _csv_row(header: list[str], cells: list[str], delimiter: str) -> Row | Value
     row = _named(zip(header, cells, strict=False))
     # Spreadsheets separate with semicolons where the comma is the decimal mark.
     answer = row.get("answer", "").strip()
-    if delimiter != "," and re.fullmatch(r"-?\d+,\d+ ?%?", answer) and not row.get("choices"):
+    if delimiter != "," and re.fullmatch(r"-?\d+,\d+ ?%?", answer) and not _offered(row):
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3} ?%?", answer):
             plain, decimal = answer.replace(",", ""), answer.replace(",", ".")
             return ValueError(f"the answer {answer} is ambiguous; write {plain} or {decimal}")
@@ -161,9 +162,17 @@ def _item(row: Row, line: int, folder: Path) -> Item:
     )
 
 
-def _choices(row: Row) -> list[str]:
+def _offered(row: Row) -> object:
+    """The choices as they were typed: in one cell, or in a column each."""
     columns = [value for name, value in row.items() if _CHOICE_COLUMN.fullmatch(name)]
-    choices = _list(row.get("choices") or (columns if len(columns) > 1 else None), "choices")
+    filled = len(columns) > 1 and any(value not in (None, "") for value in columns)
+    return row.get("choices") or (columns if filled else None)
+
+
+def _choices(row: Row) -> list[str]:
+    choices = _list(offered := _offered(row), "choices")
+    if isinstance(offered, list) and _list(offered[: len(choices)], "choices") != choices:
+        raise ValueError("a choice is empty, which would change the letters of those after it")
     if not choices or 1 < len(choices) <= len(ascii_uppercase):
         return choices
     raise ValueError("give 2 to 26 choices, as a JSON list or with | between them")
@@ -211,7 +220,8 @@ def _parse_list(text: str, column: str) -> object:
 def _path(image: str, folder: Path) -> str:
     if re.match(r"(?i)https?://|data:", image):
         raise ValueError("the image is a URL; save it as a file and give its path")
-    return str(folder / Path(image.replace("\\", "/")).expanduser())
+    # Path.expanduser raises on a name such as ~draft.png.
+    return str(folder / os.path.expanduser(image.replace("\\", "/")))  # noqa: PTH111
 
 
 def _check_image(path: str) -> None:

@@ -11,7 +11,7 @@ from ..concurrency import as_completed
 from ..errors import AsyncTreeError, NoAnswerError, ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
 from ..question import Options, Question
-from ..result import Result, Spend, StopReason, Usage
+from ..result import Result, Spend
 from ..settings import digest
 from ..solver import Solver
 from ..strategies import VisuoThink
@@ -20,7 +20,7 @@ from .grader import Grader
 from .items import Benchmark, Item
 from .own_data import OWN_DATA
 from .pages import save_search
-from .puzzles import environment, plan_question
+from .puzzles import PlanQuestion, environment, plan_question
 
 Outcome = Result[Any] | AsyncTreeError
 
@@ -69,15 +69,17 @@ class Evaluation:
         self, folder: Folder, *, concurrency: int = 16, total: Budget | None = None
     ) -> AsyncGenerator[Record, None]:
         """Solve what is pending, and yield each record once it is in the folder."""
+        whole = _Total(total or Budget(), self._solver.config.budget, concurrency)
 
-        async def finish(solved: tuple[Question, Outcome]) -> Record:
+        async def finish(solved: tuple[Question, Outcome]) -> tuple[Record, Record | None]:
             (item, name), outcome = solved[0].id, solved[1]
+            earlier, unfinished = folder.record(item, name), whole.ended(outcome)
             record = await self._record(folder.manifest.key(item, name), item, name, outcome)
-            if total and self._ended_by(total, outcome):
+            if unfinished:
                 record.status = "unfinished"
             save_search(folder, record.key, outcome)
             folder.add(record)
-            return record
+            return record, earlier
 
         questions = (self._question(folder, item, name) for item, name in self.pending(folder))
         solving = self._solver.solve_many(questions, concurrency=concurrency, total=total)
@@ -85,9 +87,12 @@ class Evaluation:
         failures = 0
         try:
             async with self._solver, aclosing(solving), aclosing(finishing):
-                async for record in finishing:
+                async for record, earlier in finishing:
                     yield record
-                    failures = failures + 1 if _is_outage(record) else 0
+                    if not _is_outage(record):
+                        failures = 0
+                    elif not (earlier and _is_outage(earlier)):
+                        failures += 1  # on resuming, the items that always fail all come first
                     if failures >= _MAX_FAILURES_IN_A_ROW:
                         raise ProviderError(f"{failures} items failed in a row. {record.error}")
         finally:
@@ -104,12 +109,13 @@ class Evaluation:
     def _question(self, folder: Folder, item: Item, name: str) -> Question:
         strategy = self.strategies[name]
         options = Options(strategy=strategy, choices=item.choices or None)
-        text, puzzle = item.question, environment(item.puzzle) if item.puzzle else None
+        images, puzzle = folder.images(item), environment(item.puzzle) if item.puzzle else None
         if isinstance(strategy, VisuoThink):
             options.update({"environment": puzzle, "figure_source": item.figure_source})
         elif puzzle:
             text = plan_question(puzzle)
-        return Question(folder.images(item), text, options, id=(item, name))
+            return PlanQuestion(images, text, options, id=(item, name), fields=puzzle.fields)
+        return Question(images, item.question, options, id=(item, name))
 
     async def _record(self, key: str, item: Item, name: str, outcome: Outcome) -> Record:
         wrong = None if item.gold is None else False
@@ -140,22 +146,31 @@ class Evaluation:
             return await self._grader.accepts(item, answer)
         return self._benchmark.rule(item, answer)
 
-    def _ended_by(self, total: Budget, outcome: Outcome) -> bool:
-        """Whether the run's budget stopped a search, and not the one that each question has."""
+
+class _Total:
+    """Tells the run's budget from the one that each question has: both stop a search alike."""
+
+    def __init__(self, total: Budget, own: Budget, concurrency: int) -> None:
+        self._total = total
+        self._own = own
+        self._concurrency = concurrency
+        self._spent = {"tokens": 0.0, "usd": 0.0}
+
+    def ended(self, outcome: Outcome) -> bool:
+        """Count what a search spent, and say whether the run's budget may have stopped it."""
         if not isinstance(outcome, Result | NoAnswerError):
             return False
-        limit = outcome.stop_reason
-        own = getattr(self._solver.config.budget, limit, None)
-        return bool(getattr(total, limit, None)) and not (
-            own and _reach(outcome.usage, limit) >= own
-        )
-
-
-def _reach(usage: Usage, limit: StopReason) -> float:
-    """How much of a limit a search claimed. Tokens and dollars are reserved well before use."""
-    full = usage.full or usage
-    reserved = {"tokens": full.input_tokens + full.output_tokens, "usd": full.cost or 0}
-    return 2 * reserved[limit] if limit in reserved else float(getattr(usage, limit))
+        usage, limit = outcome.usage, outcome.stop_reason
+        self._spent["tokens"] += usage.input_tokens + usage.output_tokens
+        self._spent["usd"] += usage.cost or 0
+        total, own = getattr(self._total, limit, None), getattr(self._own, limit, None)
+        if not (total and own):
+            return bool(total)
+        if limit not in self._spent:
+            return bool(getattr(usage, limit) < own)
+        # These are reserved well before use, so a search stops far short of its own limit.
+        # But the run's cannot be the cause while it has room for all the searches under way.
+        return bool(self._spent[limit] + self._concurrency * own > total)
 
 
 def _is_outage(record: Record) -> bool:

@@ -7,7 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..errors import ConfigError
-from .folder import Folder
+from ..settings import digest
+from .folder import Folder, Manifest
 from .items import Item
 
 
@@ -19,11 +20,14 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]) % int(found[2]), int(found[2])
 
 
-def selected(items: Iterable[Item], limit: int | None, shard: tuple[int, int]) -> Iterator[Item]:
-    """A shard's part of the first `limit` items. The rest are still read, to find bad rows."""
-    for index, item in enumerate(items):
-        if (limit is None or index < limit) and index % shard[1] == shard[0]:
-            yield item
+def selected(items: Iterable[Item], limit: int | None, manifest: Manifest) -> Iterator[Item]:
+    """A shard's part of the first `limit` items, which are noted in its manifest for a merge."""
+    shard, count = manifest.shard
+    for index, item in enumerate(items):  # all are read, to find bad rows
+        if limit is None or index < limit:
+            manifest.questions = digest(manifest.questions, item.id, item.question, item.gold)
+            if index % count == shard:
+                yield item
 
 
 @contextmanager
@@ -36,6 +40,10 @@ def merged(parts: Sequence[Path], out: Path) -> Iterator[Folder]:
         manifest = unsharded[0]
         for shard, other in zip(shards, unsharded, strict=True):
             manifest = manifest.joined(other, shard.path)
+        if any(other.questions != manifest.questions for other in unsharded):
+            raise ConfigError(
+                "The shards are of different questions. Give each the same --limit and data."
+            )
         whole = stack.enter_context(Folder.open(out, manifest))
         whole.select(item for shard in shards for item in shard.items())
         for shard in shards:

@@ -15,7 +15,7 @@ from ..answers import stated_answer
 from ..errors import ConfigError
 from ..search.run import Run
 from ..search.task import Task
-from ..tools import Context, Environment, Observation, Python, Tool
+from ..tools import Context, Environment, Observation, Python, Solve, Tool
 from ..tools.actions import code_block, objects
 from ..tools.protocol import Json
 from ..tools.python import figure_code
@@ -98,8 +98,8 @@ class Toolbox(Scene):
         return prompts.use_tools.format(tools="\n".join(lines))
 
     def identity(self) -> Any:
-        usages = {name: tool.usage for name, tool in self._tools.items()}
-        return [[picture.key for picture in self.task.pictures], usages]
+        tools = {name: _identity(tool) for name, tool in self._tools.items()}
+        return [[picture.key for picture in self.task.pictures], tools]
 
     async def begin(self, run: Run) -> Json:
         # Recorded, so that a replay needs nothing that the tools need.
@@ -146,7 +146,7 @@ class Geometry(Scene):
         return prompts.geometry.format(figure=figure)
 
     def identity(self) -> Any:
-        return [[picture.key for picture in self.task.pictures], self._python.usage]
+        return [[picture.key for picture in self.task.pictures], _identity(self._python)]
 
     async def begin(self, run: Run) -> Json:
         source = self.task.figure_source
@@ -231,6 +231,11 @@ class Puzzle(Scene):
     def route(actions: Sequence[Json]) -> str:
         """The answer to a solved puzzle: its moves, as a JSON list."""
         return json.dumps([move for action in actions for move in action["moves"]])
+
+
+def _identity(tool: Tool) -> Any:
+    """With its limits, so that raising one gets past a recorded timeout or lack of memory."""
+    return [tool.usage, tool.model_dump()] if isinstance(tool, Python | Solve) else tool.usage
 
 
 async def _call(function: Callable[..., Any], *arguments: Any) -> Any:

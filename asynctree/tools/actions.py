@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -30,7 +31,7 @@ def objects(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int]]:
 def code_block(reply: str) -> tuple[str, int] | None:
     """The first fenced block of Python, and where it ends. An unlabelled block counts too."""
     for block in _FENCE.finditer(reply):
-        language, code = block[1].lower(), block[2].strip("\r\n")
+        language, code = block[1].lower(), textwrap.dedent(block[2]).strip("\r\n")
         if language in ("python", "python3", "py") or not (language or _OPENING.match(code)):
             return code, block.end()
     return None
@@ -45,8 +46,13 @@ def numbers(value: Any, count: int, name: str, top: float) -> list[float]:
 
 
 def _names_an_action(value: Json, keys: Collection[str]) -> bool:
-    """In `{"action": {"action": ...}}` the outer object is only a wrapper."""
-    return any(key in value and not isinstance(value[key], dict) for key in keys)
+    return any(key in value and not _wraps(value[key], keys) for key in keys)
+
+
+def _wraps(value: Any, keys: Collection[str]) -> bool:
+    """In `{"action": {...}}` and `{"steps": [{"steps": 2}]}` the outer object is only a wrapper."""
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(value, dict) or (isinstance(first, dict) and any(k in first for k in keys))
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -38,8 +39,11 @@ class Calculate:
 def parse(expression: object) -> ast.expr:
     if not isinstance(expression, str) or len(expression) > _MAX_LENGTH:
         raise ValueError(f"An expression must be text of at most {_MAX_LENGTH} characters.")
+    text = expression.translate(_SIGNS).strip()
+    if re.search(r"%\s*[-+]", text):  # Python reads "58% - 31" as a remainder
+        raise ValueError("Leave out the percent sign.")
     try:
-        return ast.parse(expression.translate(_SIGNS).strip(), mode="eval").body
+        return ast.parse(text, mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(
             f"Cannot read {expression!r}. Leave out units, and write * to multiply."
