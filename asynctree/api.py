@@ -100,7 +100,8 @@ def _shared_solver(
     solver = Solver(wanted)
     with _lock:
         if equal := next((one for one in _recent if _setup(one) == _setup(solver)), None):
-            _recent.remove(solver := equal)
+            _recent.remove(equal)
+            solver = equal
         _recent.append(solver)
     return solver
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["question", "step", "chain", "action"]
-Method = Literal["logprobs", "stated", "custom"]
 
 
 @dataclass(slots=True)
@@ -31,7 +30,7 @@ class Node:
     """Its own score. Backpropagation never changes it."""
     verdicts: dict[str, float] = field(default_factory=dict)
     """The scores that make up the reward."""
-    method: Method | None = None
+    method: Literal["logprobs", "stated", "custom"] | None = None
     """How the verdicts were read."""
     value: float | None = None
     """The backed-up score."""
@@ -42,6 +41,11 @@ class Node:
     image: str | None = None
     """The key of the picture that came with the observation."""
     children: list[int] = field(default_factory=list)
+
+    @property
+    def worth(self) -> float:
+        """The backed-up score, or until there is one its own."""
+        return (self.reward if self.value is None else self.value) or 0
 
 
 @dataclass(slots=True)

@@ -109,7 +109,7 @@ class _Rounds:
     async def sample(self, orders):
         return [[self._one(order.call) for _ in range(order.n)] for order in orders]
 
-    async def observe(self, actions):
+    async def observe(self, actions, record):
         return [await act() for _, act in actions]
 
     def _one(self, call):

@@ -44,6 +44,25 @@ async def vote(chart, replies, **options):
         ("<think>The answer is 7.</think>42", "42"),
         ("The answer is 7?</think>\nAnswer: 42", "42"),
         (" 42.", "42"),
+        ("The answer is 2021 (30% growth).", "2021"),
+        ("The answer is **2021**, with 30% growth.", "2021"),
+        ("The answer is in 2021 ✅", "2021"),
+        ("Final answer: The difference is 15.", "15"),
+        ("Answer: 45 - 30 = 15", "15"),
+        ("The answer is y=2x+1", "y=2x+1"),
+        ("The answer is $5\\,\\text{cm}$", "5 cm"),
+        ("The answer is **Yes** - it rose.", "Yes"),
+        ("The answer is >50%.", ">50%"),
+        ("The answer is Consistent.", "Consistent"),
+        ("The answer is:\n1. Apple\n2. Pear\nBoth are fruit.", "Apple, Pear"),
+        ("The answer is 42.\n\nIf you meant the total, the answer would be 97.", "42"),
+        ("The answer is \\boxed{15}. Checking the answer: 30 + 15 = 45.", "15"),
+        ("To find the answer: subtract 30 from 45.\nSo the difference is 15.", "15"),
+        ("**2021**\n\nSales rose that year by **50%**.", "2021"),
+        ("The difference is **15**.\n\nSource: a survey\nWould you like more?", "15"),
+        ("No, wait. Let me redo that.\nThe difference is 15.", "15"),
+        ("I can't identify people in images.", None),
+        ("I apologize, but I don't have access to the image.", None),
         ("The correct option is (A).\nIt has 7 sides.", "(A)"),
         ("So the perimeter of the square is 4 x 4 = 16 m.", "16 m"),
         ("所以答案是42。", "42"),
@@ -101,6 +120,8 @@ def test_numbers_group_by_value_and_only_by_value(one, other):
         ("1.2 million", "1,200,000", True),
         ("The Netherlands", "netherlands", True),
         ("three", "3", True),
+        ("2√3", "2\\sqrt{3}", True),
+        ("10²", "102", False),
         ("2018", "2019", False),
         ("5 m", "5 cm", False),
         ("5 million", "5", False),
@@ -148,6 +169,29 @@ async def test_a_number_without_its_unit_is_that_choice(chart):
     assert result.votes == {"12 cm": 1}
 
 
+@pytest.mark.parametrize(
+    ("choices", "reply", "choice"),
+    [
+        (["3√2", "6"], "\\boxed{6\\sqrt{2}}", None),
+        (["3√2", "6"], "\\boxed{3\\sqrt{2}}", "3√2"),
+        (["5", "10"], "1/5", None),
+        (["Up", "Down"], "(A) Up - no. (B) Down - yes. The answer is (B).", "Down"),
+        (["Up", "Down"], "The answer is (A) or (B).", None),
+        (["Up", "Down"], "Answer: **B** — it falls", "Down"),
+        (["Up", "Down"], "B\n\nThe line falls from the start to the end.", "Down"),
+        (["Up", "Down"], "Option B is correct.", "Down"),
+        (["red", "dark red"], "The answer is the dark red line.", "dark red"),
+    ],
+)
+def test_reading_a_choice(choices, reply, choice):
+    assert Reader(choices).read(reply) == choice
+
+
+async def test_a_number_with_a_unit_joins_the_bare_number_unless_units_differ(chart):
+    assert (await vote(chart, ["15", "15 bicycles", "7"])).votes == {"15": 2, "7": 1}
+    assert len((await vote(chart, ["15", "15 cm", "15 km"])).votes) == 3
+
+
 async def test_refusals_and_cut_off_replies_do_not_vote_but_lower_the_confidence(chart):
     refusal, cut = "I'm sorry, I can't help with that.", Completion("The answer is 1", "length")
 
@@ -184,6 +228,7 @@ class Trend(enum.Enum):
         (float, ["$1.5 million"], 1_500_000.0),
         (int, ["2.5", "2.5", "1,200 bicycles"], 1200),
         (int, ["The answer is 0."], 0),
+        (int, ["The answer is x = 5."], 5),
         (bool, ["Maybe", "Maybe", "No."], False),
         (Trend, ["flat", "flat", "Falling"], Trend.DOWN),
         (Literal["north", "south"], ["west", "west", "The answer is South."], "south"),
@@ -198,7 +243,9 @@ async def test_typed_answers_that_do_not_fit_do_not_vote(chart, answer_type, rep
     assert result.model_dump_json()
 
 
-@pytest.mark.parametrize("options", [{"answer_type": dict}, {"choices": "abc"}])
+@pytest.mark.parametrize(
+    "options", [{"answer_type": dict}, {"choices": "abc"}, {"choices": {"a", "b"}}]
+)
 async def test_an_unusable_type_or_choice_list_is_refused(chart, options):
     with pytest.raises(ConfigError, match=next(iter(options))):
         await vote(chart, ["1"], **options)

@@ -1,8 +1,10 @@
 """direct, cot, vote, best-of-n and cantor."""
 
+import asyncio
+
 import pytest
 
-from asynctree import solve
+from asynctree import Budget, solve
 from asynctree.strategies import BestOfN, Vote
 from asynctree.testing import FakeProvider
 
@@ -54,3 +56,18 @@ async def test_cantor_consults_its_experts_and_sums_up(chart):
 
     assert (result.answer, len(model.requests)) == ("58", 4)
     assert all(text in model.requests[-1].text for text in ("Two bars", "Bicycles", "58 high"))
+
+
+async def test_a_deadline_cuts_your_own_reward_short_and_the_run_replays(chart, tmp_path):
+    async def never(task, chain):
+        await asyncio.Event().wait()
+
+    options = {"strategy": BestOfN(reward=never), "budget": Budget(seconds=1)}
+    results = [
+        await solve(
+            chart, "?", model=FakeProvider("7"), cache={"dir": tmp_path, "mode": mode}, **options
+        )
+        for mode in ("record", "replay")
+    ]
+
+    assert [(one.answer, one.stop_reason) for one in results] == [("7", "seconds")] * 2

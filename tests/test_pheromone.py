@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from pytest import approx
 
-from asynctree import mine_chains, solve
+from asynctree import ProviderError, mine_chains, solve
 from asynctree.search.selection import reinforce, running_mean
 from asynctree.strategies import Pheromone
 from asynctree.testing import FakeProvider
@@ -115,3 +115,9 @@ async def test_mining_rewards_the_known_answer_and_never_shows_it_to_a_model(cha
 
     assert [[(node.answer, node.reward) for node in chain] for chain in chains] == [[("7531", 1)]]
     assert not any("7531.0" in request.text for request in model.requests)
+
+
+async def test_a_chain_whose_verdict_failed_still_votes(chart):
+    model = scripted(FLAT, {"a": 0.02, "b": ProviderError("overloaded"), "c": 0.1})
+
+    assert (await search(chart, model)).answer == "2"

@@ -7,10 +7,21 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from ..errors import ConfigError
-from .equality import TRUTH, canonical, quantity
-from .extraction import MAX_LENGTH, UNDETERMINED, extract, opening_claim, tidy, without_thinking
+from .equality import TRUTH, bare_number, canonical, quantity
+from .extraction import (
+    MAX_LENGTH,
+    UNDETERMINED,
+    extract,
+    opening_claim,
+    stated_answer,
+    tidy,
+    without_thinking,
+)
 
 _KINDS = {float: "a number", int: "a whole number", bool: "Yes or No"}
+_LETTER = re.compile(
+    r"(?i:option |choice )?(?:\(([A-Za-z])\).*|([A-Za-z])[.)]?|([A-Z])(?:[.:),]| [-–—(]).*)"
+)
 
 
 class Reader:
@@ -19,7 +30,8 @@ class Reader:
     def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
         self.type = answer_type or str
         self._values = _allowed_values(self.type)
-        if isinstance(choices, str) or len(choices or self._values) > 26:
+        ordered = isinstance(choices, Sequence | None) and not isinstance(choices, str)
+        if not ordered or len(choices or self._values) > 26:
             raise ConfigError("`choices` must be a list of at most 26 options.")
         self.choices = [str(choice) for choice in choices or self._values]
         self.kind = _KINDS.get(self.type)
@@ -34,13 +46,7 @@ class Reader:
         """The reply's answer, or None if it has none that fits."""
         answer = extract(reply)
         if self.choices:
-            bare = without_thinking(reply)
-            answer = (
-                self._choice(bare)
-                or self._choice(answer or "")
-                or self._named(answer or "")
-                or self._named(opening_claim(bare))
-            )
+            answer = self._pick(without_thinking(reply), answer or "")
         if answer is None or self.value(answer) is None:
             return None
         return answer
@@ -53,8 +59,8 @@ class Reader:
             return TRUTH.get(canonical(answer))
         if self.type is str:
             return answer
-        amount = quantity(answer.casefold())
-        if amount is None or re.search(r"[\d\\√π^]|^(?:[kmb]|bn|pi)$", amount[1]):
+        amount = quantity(re.sub(r"^[a-z]+ ?= ?", "", answer.casefold()))
+        if amount is None or re.search(r"[\d\\√π^²³]|^(?:[kmb]|bn|pi)$", amount[1]):
             return None  # a range, an expression, or a suffix that may be a scale or a unit
         fits = self.type is float or amount[0].denominator == 1
         return self.type(amount[0]) if fits else None
@@ -65,45 +71,48 @@ class Reader:
             return answer
         return str(self.value(answer)) if self.kind else canonical(answer)
 
+    def _pick(self, reply: str, answer: str) -> str | None:
+        if reply in self.choices:
+            return reply
+        # An option can itself look like a sentence with an answer in it.
+        whole = None if stated_answer(reply) or len(reply) > MAX_LENGTH else self._choice(reply)
+        opening = opening_claim(reply)
+        return whole or self._choice(answer) or self._named(answer) or self._named(opening)
+
     def _choice(self, answer: str) -> str | None:
         """The option that is spelled out in full, or given by its letter."""
-        if len(answer) > MAX_LENGTH:
-            return None
         if answer in self.choices:
             return answer
-        for choice in () if re.fullmatch(r"\([A-Z]\)", answer) else self.choices:
-            if answer and canonical(tidy(choice)) == canonical(tidy(answer)):
-                return choice
-        if len(bare := [c for c in self.choices if _lacks_only_unit(answer, c)]) == 1:
-            return bare[0]
-        letter = re.fullmatch(
-            r"(?i:option |choice )?(?:\(([A-Za-z])\).*|([A-Za-z])[.)]?|([A-Z])(?:[.:),]| [-(]).*)",
-            tidy(answer),
-        )
-        index = ord(letter[letter.lastindex or 0].upper()) - ord("A") if letter else -1
-        return self.choices[index] if 0 <= index < len(self.choices) else None
+        key = canonical(tidy(answer))
+        keys = {choice: canonical(tidy(choice)) for choice in self.choices}
+        equal = [choice for choice in keys if key == keys[choice]]
+        equal = equal or [choice for choice in keys if key == bare_number(keys[choice])]
+        if key and len(set(equal)) == 1 and not re.fullmatch(r"\([A-Z]\)", answer):
+            return equal[0]
+        letter = _LETTER.fullmatch(tidy(answer))
+        if not letter or len(set(re.findall(r"\([A-Z]\)", answer))) > 1:
+            return None
+        index = ord(letter[letter.lastindex or 0].upper()) - ord("A")
+        return self.choices[index] if index < len(self.choices) else None
 
     def _named(self, answer: str) -> str | None:
         """The only option that a longer answer mentions."""
         if answer == UNDETERMINED:
             return answer
-        if letters := set(re.findall(r"\([A-Z]\)", answer)):
-            return self._choice(letters.pop()) if len(letters) == 1 else None
-        named = {
+        if re.search(r"(?i)\bnot\b|n['’]t\b", answer):
+            return None
+        if letters := set(re.findall(r"(?:\(|\b[Oo]ption )([A-Z])(?:\)|(?= is correct))", answer)):
+            return self._choice(f"({letters.pop()})") if len(letters) == 1 else None
+        is_formula = re.search(r"\d ?[-+*/^√π\\]|[√/]\W?\d", answer)  # 6√2 does not mention 6
+        named = [
             choice
             for choice in self.choices
-            if re.search(rf"(?i)(?<![\w.-]){re.escape(choice)}(?!\w|\.\d)", answer)
+            if re.search(rf"(?i)(?<![\w.-]){re.escape(choice)}(?!\w|[.,]\d)", answer)
             and (len(choice) > 1 or choice.isdigit())
-        }
-        negated = re.search(r"(?i)\bnot\b|n['’]t\b", answer)
-        return named.pop() if len(named) == 1 and not negated else None
-
-
-def _lacks_only_unit(answer: str, choice: str) -> bool:
-    ours, theirs = quantity(answer.casefold()), quantity(tidy(choice).casefold())
-    return bool(
-        ours and theirs and ours == (theirs[0], "") and theirs[1].isalpha() and theirs[1] != "π"
-    )
+            and not (is_formula and quantity(choice))
+        ]
+        longest = max(named, key=len, default="")
+        return longest if named and all(one in longest for one in named) else None
 
 
 def _allowed_values(answer_type: Any) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """Score nodes by how likely a model is to say Yes about them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import Literal
 
-from ..calls.intent import Call, Sample
-from ..concurrency import each
+from ..calls.intent import Call, Method, Sample
 from ..errors import ConfigError
 from ..tree import Node
+from .rounds import Json
 from .run import Ask, Run
 from .steps import about
 from .task import Task
@@ -40,56 +41,62 @@ async def score(
     run: Run, nodes: Sequence[Node], verdicts: Sequence[Verdict], *, normalize: bool = False
 ) -> None:
     """Set each node's reward to the geometric mean of its verdicts, or None if one is missing."""
-    pairs = [(node, verdict) for node in nodes for verdict in verdicts]
-    samples = await _judge(run, pairs, "logprobs")
+    found = await _judge(run, nodes, verdicts, "logprobs")
     # A probability and a stated confidence are not on one scale, and siblings are compared.
-    stated = {
-        n.parent
-        for (n, _), one in zip(pairs, samples, strict=True)
-        if one and one.method == "stated"
-    }
-    mixed = [
-        index
-        for index, ((node, _), one) in enumerate(zip(pairs, samples, strict=True))
-        if node.parent in stated and one and one.method != "stated"
-    ]
-    for index, one in zip(
-        mixed, await _judge(run, [pairs[i] for i in mixed], "stated"), strict=True
-    ):
-        samples[index] = one
-    found: dict[int, dict[str, float]] = defaultdict(dict)
-    for (node, verdict), one in zip(pairs, samples, strict=True):
-        if one and one.yes is not None and one.no is not None:
-            found[node.id][verdict.name] = one.yes / (one.yes + one.no) if normalize else one.yes
+    methods = {node.id: {one.method for one in found[node.id].values()} for node in nodes}
+    stated = {node.parent for node in nodes if "stated" in methods[node.id]}
+    mixed = [node for node in nodes if node.parent in stated and "logprobs" in methods[node.id]]
+    found |= await _judge(run, mixed, verdicts, "stated")
     for node in nodes:
-        if len(found[node.id]) == len(verdicts) and node.verdicts != found[node.id]:
-            node.verdicts = found[node.id]
+        scores = {name: _yes(one, normalize) for name, one in found[node.id].items()}
+        if len(scores) == len(verdicts) and scores != node.verdicts:
+            node.verdicts, node.reward = scores, geometric_mean(list(scores.values()))
             node.method = "stated" if node.parent in stated else "logprobs"
-            node.reward = geometric_mean(list(node.verdicts.values()))
             run.scored(node)
 
 
 async def score_with(run: Run, nodes: Sequence[Node], reward: Reward) -> None:
-    """Score nodes with the user's own reward."""
-    nodes = [node for node in nodes if node.method != "custom"]
-    rewards = await each(lambda node: reward(run.task, run.tree.chain(node)), nodes)
-    for node, value in zip(nodes, rewards, strict=True):
+    """Score nodes with the user's own reward. It is not recorded, since its code may change."""
+
+    async def compute(node: Node) -> Json:
+        value = await reward(run.task, run.tree.chain(node))
         if not (isinstance(value, int | float) and 0 <= value <= 1):
             raise ConfigError(f"A reward must be a number from 0 to 1, not {value!r}.")
-        node.reward, node.method = float(value), "custom"
-        run.scored(node)
+        return {"reward": float(value)}
+
+    nodes = [node for node in nodes if node.method != "custom"]
+    jobs = [({"reward": node.id}, partial(compute, node)) for node in nodes]
+    for node, outcome in zip(nodes, await run.observe(jobs, record=False), strict=True):
+        if outcome:
+            node.reward, node.method = outcome["reward"], "custom"
+            run.scored(node)
 
 
 async def _judge(
-    run: Run, pairs: Sequence[tuple[Node, Verdict]], method: Literal["logprobs", "stated"]
-) -> list[Sample | None]:
-    prompts, asks = run.task.prompts, []
-    for node, verdict in pairs:
-        messages = about(run, node, getattr(prompts, verdict.name), images=not verdict.text_only)
-        call = Call(messages, _VERDICT_TOKENS, verdict=method, if_stated=prompts.state_confidence)
-        asks.append(Ask(call, run.team.text_model if verdict.text_only else run.team.judge))
-    results = await run.draw(asks)
-    for drawn in results:
-        if drawn.samples and drawn.samples[0].yes is None:
-            run.note(f"{drawn.agent.name}: a verdict held neither Yes nor No, and gave no score")
-    return [drawn.samples[0] if drawn.samples else None for drawn in results]
+    run: Run, nodes: Sequence[Node], verdicts: Sequence[Verdict], method: Method
+) -> dict[int, dict[str, Sample]]:
+    """Each node's readable verdicts, by name."""
+    pairs = list(product(nodes, verdicts))
+    results = await run.draw([_ask(run, node, verdict, method) for node, verdict in pairs])
+    found: dict[int, dict[str, Sample]] = {node.id: {} for node in nodes}
+    for (node, verdict), drawn in zip(pairs, results, strict=True):
+        for sample in drawn.samples:
+            if sample.yes is None:
+                run.note(
+                    f"{drawn.agent.name}: a verdict held neither Yes nor No, and gave no score"
+                )
+            else:
+                found[node.id][verdict.name] = sample
+    return found
+
+
+def _ask(run: Run, node: Node, verdict: Verdict, method: Method) -> Ask:
+    prompts = run.task.prompts
+    messages = about(run, node, getattr(prompts, verdict.name), images=not verdict.text_only)
+    call = Call(messages, _VERDICT_TOKENS, verdict=method, if_stated=prompts.state_confidence)
+    return Ask(call, run.team.text_model if verdict.text_only else run.team.judge)
+
+
+def _yes(sample: Sample, normalize: bool) -> float:
+    assert sample.yes is not None and sample.no is not None
+    return sample.yes / (sample.yes + sample.no) if normalize else sample.yes

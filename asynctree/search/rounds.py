@@ -9,6 +9,7 @@ import anyio
 
 from .. import prompts
 from ..calls.budget import Meter
+from ..calls.cache import Recording
 from ..calls.fetcher import Fetcher, Order
 from ..calls.intent import Failure, Outcome, Sample
 from ..concurrency import each
@@ -18,6 +19,8 @@ from .journal import Journal
 from .ledger import Ledger
 
 Json = dict[str, Any]
+Job = tuple[Json, Callable[[], Awaitable[Json]]]
+"""A description that identifies some work, and a function that does it."""
 
 
 class Rounds:
@@ -67,12 +70,11 @@ class Rounds:
             await self._charge(granted)
         return [[self.outcomes.get(key, refused) for key in order.keys] for order in orders]
 
-    async def observe(
-        self, actions: Sequence[tuple[Json, Callable[[], Awaitable[Json]]]]
-    ) -> list[Json | Failure]:
-        keys = [digest(request) for request, _ in actions]
-        new = {k: one for k, one in zip(keys, actions, strict=True) if k not in self.outcomes}
-        await self._run(list(new), [partial(self._observe, key, *one) for key, one in new.items()])
+    async def observe(self, jobs: Sequence[Job], *, record: bool) -> list[Json | Failure]:
+        recording = self._fetcher.recording if record else None
+        keys = [digest(request) for request, _ in jobs]
+        new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self.outcomes}
+        await self._run(list(new), [partial(self._observe, *one, recording) for one in new.items()])
         return [self.outcomes[key] for key in keys]
 
     async def _run(self, keys: list[str], jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
@@ -91,8 +93,8 @@ class Rounds:
     async def _fetch(self, order: Order, keys: list[str]) -> None:
         await self._fetcher.fetch(order, keys, self._meter, self.outcomes)
 
-    async def _observe(self, key: str, request: Json, act: Callable[[], Awaitable[Json]]) -> None:
-        recording = self._fetcher.recording
+    async def _observe(self, key: str, job: Job, recording: Recording | None) -> None:
+        request, act = job
         if key in self.outcomes:
             return
         if not recording:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..calls.fetcher import Order
@@ -11,7 +11,7 @@ from ..events import Event, ScoreEvent, StepEvent, ToolEvent
 from ..images import Picture
 from ..result import StopReason
 from ..tree import Kind, Node, Tree
-from .rounds import Json, Rounds
+from .rounds import Job, Json, Rounds
 from .task import Task
 from .team import Member, Team
 
@@ -87,15 +87,9 @@ class Run:
                 drawn[index] = again
         return drawn
 
-    async def observe(
-        self, actions: Sequence[tuple[Json, Callable[[], Awaitable[Json]]]]
-    ) -> list[Json | None]:
-        """Run tools at once, and record them like model calls.
-
-        Each action is a description that identifies it and a function that performs it. The
-        result is None for an action that a deadline cut off.
-        """
-        outcomes = await self._rounds.observe(actions)
+    async def observe(self, jobs: Sequence[Job], *, record: bool = True) -> list[Json | None]:
+        """Run tools at once, and record them like model calls. A job that is cut off gives None."""
+        outcomes = await self._rounds.observe(jobs, record=record)
         for failure in (one for one in outcomes if isinstance(one, Failure)):
             self.stop_reason = self.stop_reason or failure.reason
         return [None if isinstance(one, Failure) else one for one in outcomes]

@@ -22,9 +22,9 @@ def reinforce(trail: float, reward: float, *, beta: float, rho: float, threshold
     return (1 - rho) * trail + (beta * reward if reward >= threshold else 0)
 
 
-def waves(total: int, size: int) -> Iterator[range]:
+def waves(total: int, size: int, first: int = 0) -> Iterator[range]:
     """The numbers of the rollouts that run together."""
-    return (range(start, min(start + size, total)) for start in range(0, total, size))
+    return (range(start, min(start + size, total)) for start in range(first, total, size))
 
 
 class Traffic:

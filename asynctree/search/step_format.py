@@ -10,13 +10,19 @@ from ..tree import Node
 
 FINAL = "Now we can answer the question"
 
-_QUESTION_LABEL = re.compile(r"(?i)[*#_]*[ ]?\bsub[- ]?question ?(\d*)[*_]*[:.)][*_]*")
-_ANSWER_LABEL = re.compile(r"(?im)(?:^|(?<=[?.] ))[*#_ -]{0,6}(?:sub[- ]?)?answer ?\d*[*_]*:[*_]*")
+_FINAL = re.compile(r"(?i)now,? we can answer the (?:\w+ )?question")
+_QUESTION_LABEL = re.compile(
+    r"(?i)[*#_]{0,6} ?(?<![a-z])sub[- ]?question ?(\d*)[*_]{0,4}[:：.)][*_]*"
+)
+_ANSWER_LABEL = re.compile(
+    r"(?im)(?:^|(?<=[?.] )|(?<=？))[*#_ -]{0,6}(?:sub[- ]?)?answer ?\d*[*_]{0,4}[:：][*_]*"
+)
 _STEP_LABEL = re.compile(r"(?i)^[*#_ ]*step \d+[*_]*[:.][*_]*")
 _ASKS = re.compile(
     r"(?i)(?:what|which|how|who|when|where|why|find|identify|determine|calculate|compute|read|"
-    r"compare|count|list|locate)\b"
+    r"compare|count|list|locate|extract|add|subtract|multiply|divide|sum|estimate|check)\b"
 )
+_BARE_WORDS = 6
 _FILLER = {"a", "an", "the", "s", "is", "are", "was", "were"}
 
 
@@ -64,19 +70,22 @@ def write(chain: Sequence[Node]) -> str:
 def read(reply: str, number: int, original: str) -> Step | None:
     """Step `number` in a reply, however little of the format the model kept."""
     body = _STEP_LABEL.sub("", _own_part(reply, number)).strip()
-    question, answer = _split(body)
-    if not re.search(r"\w", body) or is_refusal(body):
+    question, *answers = _split(body)
+    if not re.search(r"\w", body) or (is_refusal(body) and not answers[0]):
         return None
-    if FINAL.lower() in body.lower():
-        concluded = answer or (body if stated_answer(body) else _after_final(body))
-        return Step(f"{FINAL}.", concluded, final=True)
-    if same_question(question, original) or same_question(question, original.partition("\n")[0]):
-        return Step(f"{FINAL}.", answer, final=True)
-    if _is_question(question, answer):
-        return Step(" ".join(question.split()), answer)
-    if answer or stated_answer(body) or len(body.split()) <= 6:
-        return Step(f"{FINAL}.", answer or body, final=True)  # a bare answer to the original
-    return Step("", body)
+    asks_original = any(same_question(question, one) for one in (original, original.split("\n")[0]))
+    if _is_question(question, answers[0]) and not (asks_original or _FINAL.search(question)):
+        # Whatever follows "Now we can answer" belongs to the next step.
+        return Step(" ".join(question.split()), _FINAL.split(answers[0])[0].strip())
+    answer = "\nAnswer: ".join(answers)
+    if phrase := _FINAL.search(body):
+        rest = body[phrase.end() :].lstrip(":.,! \n")
+        answer = answer or (body if stated_answer(body) else "" if "?" in rest else rest)
+    elif not (asks_original or answer):
+        if not stated_answer(body) and len(body.split()) > _BARE_WORDS:
+            return Step("", body)
+        answer = body
+    return Step(f"{FINAL}.", answer, final=True)
 
 
 def same_question(one: str, other: str) -> bool:
@@ -98,29 +107,25 @@ def _own_part(reply: str, number: int) -> str:
     return next(own, parts[0][1] if parts else before)
 
 
-def _split(body: str) -> tuple[str, str]:
-    question, *answers = _ANSWER_LABEL.split(body)
-    if answers:
-        return question.strip(), answers[0].strip()
-    question, mark, answer = body.partition("?")
-    if not mark and _ASKS.match(body):
-        question, _, answer = body.partition("\n")
-    return question.strip() + mark, answer.strip()
+def _split(body: str) -> list[str]:
+    """The sub-question, and then at least one answer, which may be empty."""
+    parts = _ANSWER_LABEL.split(body)
+    if len(parts) == 1:
+        parts = re.split(r"(?<=[?？])", body, maxsplit=1)
+    if len(parts) == 1:
+        parts = list(body.partition("\n")[::2]) if _ASKS.match(body) else [body, ""]
+    return [part.strip() for part in parts]
 
 
 def _is_question(question: str, answer: str) -> bool:
-    if "?" in question or _ASKS.match(question):
+    """A small model fills the place of the sub-question with dots, a sum or its answer."""
+    if re.search("[?？]", question) or (_ASKS.match(question) and not stated_answer(question)):
         return True
-    repeats_answer = _words(question) == _words(answer)
-    return bool(answer) and len(re.findall(r"[^\W\d]{2,}", question)) >= 3 and not repeats_answer
-
-
-def _after_final(body: str) -> str:
-    rest = body[body.lower().index(FINAL.lower()) + len(FINAL) :]
-    return "" if "?" in rest else rest.lstrip(":.,! \n")
+    worded = re.search(r"[^\W\d]{2}", question)
+    return bool(answer and worded) and _words(question) != _words(answer)
 
 
 @lru_cache(maxsize=1024)
 def _words(text: str) -> str:
-    words = re.findall(r"[\w%]+|[-+*/<>=]", text.lower())
+    words = re.findall(r"[\w%]+|[-+*/<>=|√^′]|'(?!\w)", text.lower())
     return " ".join(word for word in words if word not in _FILLER)

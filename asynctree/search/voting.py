@@ -1,10 +1,11 @@
 """Choose the answer from the chains that reached one, and tell when more would not change it."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ..answers import bare_number
 from ..tree import Node
 from .run import Run
 
@@ -33,14 +34,10 @@ def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Ta
         return None
     if not any(weight for _, weight in ballots):
         ballots = by_count(node for node, _ in ballots)
-    groups = by_answer(run, ballots)
-    key = run.task.reader.key
-    faces = {name: max(group, key=lambda ballot: ballot[1])[0] for name, group in groups.items()}
-    winner = winner or next(iter(faces.values()))
-    won = key(winner.answer or "")
-    faces[won] = winner
-    votes = {faces[name].answer or "": _weight(group) for name, group in groups.items()}
-    share = _weight(groups.get(won, [])) / _weight(ballots)
+    groups = by_answer(run, [*ballots, (winner, 0)] if winner else ballots)
+    winner = winner or _face(groups[0])
+    votes = {_face(group, winner).answer or "": _weight(group) for group in groups}
+    share = votes[winner.answer or ""] / _weight(ballots)
     # Chains that share their first step are not independent, however many of them agree.
     tops = {run.tree.chain(node)[0].id for node, _ in ballots}
     voters = sum(run.tree.nodes[top].count for top in tops)
@@ -95,18 +92,29 @@ def with_likelihood(run: Run, ballots: Sequence[Ballot]) -> list[Ballot]:
     ]
 
 
-def settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bool:
-    """Whether more samples are unlikely to change the leading answer."""
-    first, second, *_ = [round(_weight(one)) for one in by_answer(run, ballots).values()] + [0, 0]
-    return lead_probability(first, second) >= certainty
+def stop_if_settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bool:
+    """Stop the run if more samples are unlikely to change the leader. Says if it has stopped."""
+    first, second, *_ = [round(_weight(one)) for one in by_answer(run, ballots)] + [0, 0]
+    if not run.stopped and lead_probability(first, second) >= certainty:
+        run.stop_reason = "confident"
+    return run.stopped
 
 
-def by_answer(run: Run, ballots: Sequence[Ballot]) -> dict[str, list[Ballot]]:
-    """Ballots by answer, heaviest first."""
+def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
+    """Ballots by answer, heaviest first. `15 cm` joins `15` unless there is also a `15 km`."""
+    keys = [run.task.reader.key(node.answer or "") for node, _ in ballots]
+    numbers = {} if run.task.reader.choices else {key: bare_number(key) for key in keys}
+    units = Counter(numbers.values())
     groups = defaultdict(list)
-    for ballot in ballots:
-        groups[run.task.reader.key(ballot[0].answer or "")].append(ballot)
-    return dict(sorted(groups.items(), key=lambda item: -_weight(item[1])))
+    for key, ballot in zip(keys, ballots, strict=True):
+        number = numbers.get(key)
+        groups[number if number and units[number] == 1 else key].append(ballot)
+    return sorted(groups.values(), key=lambda group: -_weight(group))
+
+
+def _face(group: Sequence[Ballot], preferred: Node | None = None) -> Node:
+    """The chain that stands for a group."""
+    return max(group, key=lambda ballot: (ballot[0] is preferred, ballot[1]))[0]
 
 
 def _weight(ballots: Sequence[Ballot]) -> float:

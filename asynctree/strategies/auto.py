@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from ..search.rewards import CORRECT, score
 from ..search.run import Run
-from ..search.selection import Traffic
+from ..search.selection import Traffic, waves
 from ..search.steps import Style
 from ..search.voting import (
     FORESEEN,
@@ -16,7 +16,7 @@ from ..search.voting import (
     Tally,
     by_answer,
     is_terse,
-    settled,
+    stop_if_settled,
     tally,
     with_likelihood,
 )
@@ -65,16 +65,16 @@ class Auto(Strategy):
         if is_terse(run) and not run.stopped:
             # This model does not reason anyway, so its likeliest plain answer is worth having.
             await Direct(max_tokens=min(self.max_tokens, Direct().max_tokens)).search(run)
-        while drawn < effort.plain and not self._is_done(run):
-            more = effort.plain - drawn if is_terse(run) else effort.wave
-            numbers = range(drawn, drawn := min(drawn + more, effort.plain))
+        for numbers in waves(effort.plain, effort.plain if is_terse(run) else effort.wave, drawn):
+            if self._stop_if_settled(run):
+                return
             await attempt(run, numbers, self.style)
-        if effort.tool_calls and not self._is_done(run):
+        if effort.tool_calls and not self._stop_if_settled(run):
             await use_tools(run, effort.tool_calls, self.style)
         # Bare answers leave no steps to build on, and their author is a poor judge of them.
-        if not is_terse(run) or run.team.judge not in run.team.agents:
-            await self._grow(run, drawn)
-        self._is_done(run)
+        worth_growing = not is_terse(run) or run.team.judge not in run.team.agents
+        if not self._stop_if_settled(run) and worth_growing:
+            await self._grow(run)
 
     def decide(self, run: Run) -> Tally | None:
         chosen = tally(run, _ballots(run))
@@ -89,12 +89,10 @@ class Auto(Strategy):
     def style(self) -> Style:
         return replace(super().style, logprob=True)
 
-    def _is_done(self, run: Run) -> bool:
-        if not run.stopped and settled(run, _ballots(run), _EFFORTS[self.effort].certainty):
-            run.stop_reason = "confident"
-        return run.stopped
+    def _stop_if_settled(self, run: Run) -> bool:
+        return stop_if_settled(run, _ballots(run), _EFFORTS[self.effort].certainty)
 
-    async def _grow(self, run: Run, drawn: int) -> None:
+    async def _grow(self, run: Run) -> None:
         """Judge the attempts, continue the best openings by pheromone, and add fresh attempts."""
         effort = _EFFORTS[self.effort]
         sampling = self.model_dump(include={"temperature", "top_p", "max_tokens"})
@@ -102,10 +100,9 @@ class Auto(Strategy):
         judged: set[int] = set()
 
         def affords(samples: int) -> bool:
-            return not self._is_done(run) and run.samples + samples <= effort.samples
+            return not self._stop_if_settled(run) and run.samples + samples <= effort.samples
 
-        for start in range(drawn, effort.samples, effort.wave):
-            numbers = range(start, start + effort.wave)
+        for numbers in waves(effort.samples, effort.wave, effort.plain):
             new = [
                 end for end in run.tree.answered() if end.reward is None and end.id not in judged
             ]
@@ -137,15 +134,16 @@ def _open(run: Run, colony: Colony, end: Node) -> None:
 def _ballots(run: Run) -> list[Ballot]:
     """Votes weighted by evidence: by count, by likelihood and, where it is trusted, by verdict."""
     counted = [
-        (end, end.count * (_CONTINUATION if end.kind == "chain" and end.depth > 1 else 1))
+        (end, end.count * (_CONTINUATION if run.tree.chain(end)[0].kind == "step" else 1))
         for end in run.tree.answered()
     ]
     plain = with_likelihood(run, counted)
     judged = [(end, weight * _trust(end)) for end, weight in plain]
     if judged == plain:
         return plain
-    before, after = by_answer(run, plain), by_answer(run, judged)
-    leader, challenger = before[next(iter(before))], before[next(iter(after))]
+    groups, (favourite, _) = by_answer(run, plain), by_answer(run, judged)[0][0]
+    leader = groups[0]
+    challenger = next(group for group in groups if any(end is favourite for end, _ in group))
     consensus = sum(w for _, w in leader) >= 2 * sum(w for _, w in challenger)
     return plain if consensus and not _tells_apart(challenger, leader) else judged
 

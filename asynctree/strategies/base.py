@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ..search.run import Run
 from ..search.steps import Style
-from ..search.voting import Tally, by_count, independent, settled, tally, with_likelihood
+from ..search.voting import Tally, by_count, independent, stop_if_settled, tally, with_likelihood
 from ..settings import Settings
 
 
@@ -55,11 +55,10 @@ class Stoppable(Strategy):
     certainty: float = Field(default=0.9, gt=0.5, lt=1)
     """How sure the early stop must be that the leader will hold."""
 
-    def is_done(self, run: Run) -> bool:
-        if self.early_stop and not run.stopped:
-            ballots = with_likelihood(run, independent(run))
-            run.stop_reason = "confident" if settled(run, ballots, self.certainty) else None
-        return run.stopped
+    def should_stop(self, run: Run) -> bool:
+        if not self.early_stop:
+            return run.stopped
+        return stop_if_settled(run, with_likelihood(run, independent(run)), self.certainty)
 
 
 class Stepwise(Stoppable):

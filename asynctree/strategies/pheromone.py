@@ -16,6 +16,7 @@ from ..tree import Node
 from .base import Stepwise
 
 _MIN_WIDTH = 3
+_UNJUDGED = 0.5
 
 
 class Pheromone(Stepwise):
@@ -44,22 +45,22 @@ class Pheromone(Stepwise):
     """Your own reward for finished chains, in place of the verifier."""
 
     def max_samples(self, agents: int) -> int:
-        proposals = max(self._width(agents), agents) * (1 + self.resamples)
+        proposals = max(self.width_for(agents), agents) * (1 + self.resamples)
         # A step, perhaps its answer apart, and a verdict that may be asked again in words.
         return self.iterations * (4 * proposals + 3)
 
     async def search(self, run: Run) -> None:
         colony = Colony(self, run)
         for wave in waves(self.iterations, self.parallel):
-            if self.is_done(run):
+            if self.should_stop(run):
                 return
             await colony.iterate(wave)
 
     def decide(self, run: Run) -> Tally | None:
         """Finished chains vote, each weighted by its reward."""
-        return tally(run, [(end, end.count * (end.reward or 0)) for end in run.tree.answered()])
+        return tally(run, [(end, end.count * _reward(end)) for end in run.tree.answered()])
 
-    def _width(self, agents: int) -> int:
+    def width_for(self, agents: int) -> int:
         return self.width or max(agents, _MIN_WIDTH)
 
 
@@ -101,7 +102,7 @@ class Colony:
         finished = dict(zip(unfinished, await finish(run, rollouts), strict=True))
         await self._verify([node for ends in finished.values() for node in ends])
         ends = [finished.get(number, [node]) for number, node in zip(wave, starts, strict=True)]
-        return [(end[0].reward or 0) if end else 0 for end in ends]
+        return [_reward(end[0]) if end else 0 for end in ends]
 
     def backpropagate(self, start: Node, reward: float) -> None:
         """Eq. 5 to 8, along the selected path only."""
@@ -128,15 +129,16 @@ class Colony:
         trail = self._settings.alpha * self._pheromone(node)
         if not visits:
             return True, (node.reward or 0) + trail
-        value = (node.reward if node.value is None else node.value) or 0
-        return False, ucb(value, parent_visits, visits, self._settings.c) + trail
+        return False, ucb(node.worth, parent_visits, visits, self._settings.c) + trail
 
     async def _expand(self, leaves: Sequence[Node]) -> None:
         """All agents propose at once, until each leaf has `width` distinct steps."""
         run, settings = self._run, self._settings
         agents = len(run.team.agents)
         for attempt in range(1 + settings.resamples):
-            missing = [(leaf, settings._width(agents) - len(self.steps(leaf))) for leaf in leaves]
+            missing = [
+                (leaf, settings.width_for(agents) - len(self.steps(leaf))) for leaf in leaves
+            ]
             branches = [
                 Branch(leaf, agent, n, (attempt, leaf.visits))
                 for leaf, count in missing
@@ -166,3 +168,8 @@ class Colony:
     def _pheromone(self, node: Node) -> float:
         trails = [self._trails.get(name, self._settings.tau0) for name in self._trail_names(node)]
         return sum(trails) / len(trails)
+
+
+def _reward(end: Node) -> float:
+    """A verdict that failed, or that a budget cut off, says nothing against a chain."""
+    return _UNJUDGED if end.reward is None else end.reward

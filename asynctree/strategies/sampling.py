@@ -79,7 +79,7 @@ class Vote(Stoppable):
     async def search(self, run: Run) -> None:
         style = replace(self.style, logprob=self.early_stop)
         for numbers in waves(self.samples, self.wave if self.early_stop else self.samples):
-            if self.is_done(run):
+            if self.should_stop(run):
                 return
             await attempt(run, numbers, style)
 

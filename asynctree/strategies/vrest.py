@@ -53,7 +53,7 @@ class VReST(Stepwise):
 
     async def search(self, run: Run) -> None:
         for wave in waves(self.rollouts, self.parallel):
-            if self.is_done(run):
+            if self.should_stop(run):
                 return
             for end in await self._descend(run, len(wave)):
                 backpropagate(run.tree.root, run.tree.chain(end))
@@ -92,7 +92,7 @@ class VReST(Stepwise):
             # Being scored counts as a first visit, which defines UCT for an unvisited child.
             visits = sum(map(traffic.visits, children)) + 1
             node = traffic.enter(
-                max(children, key=lambda n: ucb(_worth(n), visits, traffic.visits(n) + 1, self.c))
+                max(children, key=lambda n: ucb(n.worth, visits, traffic.visits(n) + 1, self.c))
             )
         return node
 
@@ -146,15 +146,11 @@ def trace_reward(chain: Sequence[Node]) -> float:
     return fmean([node.reward for node in chain if node.reward is not None] or [0])
 
 
-def _worth(node: Node) -> float:
-    return (node.reward if node.value is None else node.value) or 0
-
-
 def _greedy_trace(run: Run) -> Node:
     """From the root, always the child of highest value that leads to an answer."""
     leading = {node.id for end in run.tree.answered() for node in run.tree.chain(end)}
     node = run.tree.root
     while node.answer is None:
         children = [child for child in run.tree.children(node) if child.id in leading]
-        node = max(children, key=_worth)
+        node = max(children, key=lambda child: child.worth)
     return node
