@@ -44,6 +44,7 @@ async def vote(chart, replies, **options):
         ("<think>The answer is 7.</think>42", "42"),
         ("The answer is 7?</think>\nAnswer: 42", "42"),
         (" 42.", "42"),
+        ("The answer is:\n```text\n42\n```", "42"),
         ("The answer is 2021 (30% growth).", "2021"),
         ("The answer is **2021**, with 30% growth.", "2021"),
         ("The answer is in 2021 ✅", "2021"),

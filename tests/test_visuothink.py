@@ -208,6 +208,11 @@ async def test_a_malformed_action_is_feedback(chart, reply, feedback):
     assert feedback in model.requests[-1].messages[-1].text
 
 
+async def test_a_call_in_another_format_is_not_taken_for_the_answer(chart):
+    model = by_turn('{"name": "crop", "arguments": {}}', "The answer is 4.")
+    assert (await solve(chart, "Q?", model=model, strategy="visuothink")).answer == "4"
+
+
 async def test_random_replies_never_crash(chart):
     pieces = ["{", "}", '"tool"', ":", '"crop"', '"draw"', '"box"', ",", "[", "]", "```", "\n"]
     pieces += [

@@ -41,6 +41,7 @@ _SENTENCE_END = re.compile(
 _REASON = re.compile(
     r"(?i),? (?:because|since|as shown|as seen|based on)\b|, (?:as|which|with|at)\b| — "
 )
+_FENCE = re.compile(r"(?m)```[a-z]*$")
 _PLAN = re.compile(r"(?i)\W*(?:let|first|to|we|I|step|if|suppose|consider|check|look|start|\d\.)\b")
 _VERDICT = re.compile(r"(?i)(yes|no)(?:,(?! wait)|!| [-–—] |\.(?! ?\d| of )|$)")
 _BOLD = re.compile(r"\*\*([^*]*[^*:])\*\*(?!:)")
@@ -65,7 +66,7 @@ def is_refusal(reply: str) -> bool:
 @lru_cache(maxsize=256)  # samples repeat
 def extract(reply: str) -> str | None:
     """The answer in a reply as clean text, or None if there is none."""
-    reply = without_thinking(reply).removesuffix("</s>")
+    reply = _FENCE.sub("", without_thinking(reply).removesuffix("</s>"))
     answer = stated_answer(reply)
     if answer is None and not is_refusal(reply):
         answer = _unmarked_answer(reply)

@@ -21,7 +21,7 @@ from ..tools.protocol import Json
 from ..tools.python import figure_code
 from ..tools.sandbox import Sandbox
 
-_ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["']tool["']\s*:|```py""")
+_ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["'](?:tool|arguments)["']\s*:|```py|AUX.END""")
 _AUX_END = re.compile(r"\bAUX[-_ ]END\b")
 _MAX_PLAN = 100
 
