@@ -1,19 +1,25 @@
 """What the client itself costs beside its_hub: CPU, memory, and the time to start.
 
     pip install "its-hub[lm]==1.2.0"
-    python -m benchmarks.client [cpu] [memory] [start]
+    python -m benchmarks.client [cpu] [memory] [start] [profile]
 
 Each figure is the median of fresh processes, and the libraries take turns.
 """
 
 import argparse
+import asyncio
 import compileall
+import cProfile
 import io
+import pstats
 import random
+import re
 import resource
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
@@ -87,8 +93,30 @@ def cpu_of(code):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
+def profile(work, _):
+    """Where the event loop's time goes when each sample is a request."""
+    first, *paths = draw(work / "profile", 20).iterdir()
+
+    async def votes(url):
+        async with voter.asynctree_voter(url, SAMPLES) as vote:
+            await vote(first)
+            with cProfile.Profile(time.thread_time) as profiler:
+                for path in paths:
+                    await vote(path)
+        return pstats.Stats(profiler).stats
+
+    with mock(n=False) as url:
+        stats = asyncio.run(votes(url))
+    seconds = Counter()
+    for (file, _, _), (_, _, own, _, _) in stats.items():
+        package = re.match(r".*/(asynctree|providers|openai|pydantic|http\w+2|h11|anyio)/", file)
+        seconds[package[1] if package else "Python itself"] += own
+    for package, taken in seconds.most_common():
+        print(f"{f'Share of CPU, {package}':<48} {taken / seconds.total():6.0%}")
+
+
 def main():
-    parts = {part.__name__: part for part in (cpu, memory, start)}
+    parts = {part.__name__: part for part in (cpu, memory, start, profile)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=5)

@@ -1,8 +1,8 @@
 """Eight-sample votes against a server that fails at random: a 500, a 429, a reset or an empty 200.
 
-    python -m benchmarks.faults [--votes 1000] [--failures 0.3] [--library its_hub]
+    python -m benchmarks.faults [--votes 1000] [--failures 0.3]
 
-Each library keeps its default retries and waits.
+The retries and their waits are the defaults.
 """
 
 import argparse
@@ -21,7 +21,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--votes", type=int, default=1000)
     parser.add_argument("--failures", type=float, default=0.3)
-    parser.add_argument("--library", choices=voter.VOTERS, default="asynctree")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for number in range(args.votes + 1):  # the first warms up
@@ -29,7 +28,7 @@ def main():
             (Path(folder) / f"{number:06}.png").write_bytes(chart)
         for n in (True, False):
             with mock(n=n, latency=0.01, failures=args.failures) as url:
-                run = voter.run(args.library, url, folder, samples=SAMPLES, at_once=200)
+                run = voter.run("asynctree", url, folder, samples=SAMPLES, at_once=200)
             print(
                 f"n {'works' if n else 'ignored'}: {args.votes - run['answered']} answers lost, "
                 f"{run['samples']} of {SAMPLES * args.votes} samples arrived, "

@@ -12,7 +12,7 @@ import resource
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, redirect_stdout
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 QUESTION = "How many bicycles were sold in 2022?"
@@ -42,12 +42,8 @@ async def its_hub_voter(url, samples):
     async def vote(path):
         image = {"url": "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()}
         parts = [{"type": "image_url", "image_url": image}, {"type": "text", "text": QUESTION}]
-        try:
-            result = await majority.ainfer(
-                model, [ChatMessage("user", parts)], samples, return_response_only=False
-            )
-        except RuntimeError:
-            return 0
+        prompt = [ChatMessage("user", parts)]
+        result = await majority.ainfer(model, prompt, samples, return_response_only=False)
         return result.response_counts["42"]
 
     majority = SelfConsistency(lambda text: text.rpartition(" ")[2].rstrip("."))
@@ -84,7 +80,7 @@ async def measure(args):
         "seconds": wall,
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / per_mb,
         "answered": sum(map(bool, votes)),
-        "samples": sum(votes),
+        "samples": round(sum(votes)),
     }
 
 
@@ -95,9 +91,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("samples", type=int)
     parser.add_argument("at_once", type=int)
-    with redirect_stdout(sys.stderr):  # its_hub prints its retries
-        figures = asyncio.run(measure(parser.parse_args()))
-    print(json.dumps(figures))
+    print(json.dumps(asyncio.run(measure(parser.parse_args()))))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import math
 from abc import ABC, abstractmethod
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -62,7 +61,7 @@ class HttpProvider(ABC):
     def _usable(self, body: Any, request: Request) -> Reply | None:
         try:
             reply = self.read(body)
-        except (LookupError, TypeError, AttributeError, ValueError):
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
             return None
         # A model may say nothing, but that takes a token or a stop string. This is a server's slip.
         blank = all(
@@ -95,4 +94,4 @@ def count(usage: Any, *path: str) -> int | None:
     """A token count from a usage object in which any level may be null."""
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
-    return int(usage) if isinstance(usage, int | float) and 0 <= usage < math.inf else None
+    return int(usage) if isinstance(usage, int | float) and 0 <= usage < 1e12 else None

@@ -91,4 +91,4 @@ def _completion(choice: dict[str, Any], thought: bool) -> Completion:
 
 def _logprob(token: dict[str, Any]) -> float | None:
     value = token.get("logprob")
-    return value if isinstance(value, int | float) else None
+    return min(float(value), 0.0) if isinstance(value, int | float) else None

@@ -6,7 +6,9 @@ import pytest
 
 from asynctree import Budget, NoAnswerError, Solver, solve
 from asynctree.calls import limits
+from asynctree.images import load_picture
 from asynctree.strategies import Vote
+from asynctree.testing import FakeProvider
 
 from .server import Say, Server, error, in_turn
 
@@ -58,6 +60,28 @@ async def test_there_is_no_hidden_ceiling(server, chart):
     server.script = until_all_are_here
     await ask_all(server.agent("ollama", max_concurrency=150), chart, 1, Vote(samples=150))
     assert server.peak == 150
+
+
+async def test_a_backlog_holds_fan_outs_back_and_survives_their_cancellation(chart):
+    release, asked = asyncio.Event(), asyncio.Event()
+
+    async def reply(_):
+        asked.set()
+        await release.wait()
+        return "The answer is 42."
+
+    picture = load_picture(chart)
+    async with Solver(model=FakeProvider(reply), strategy=Vote(samples=20)) as solver:
+        votes = [asyncio.create_task(solver.solve(picture, f"Number {i}?")) for i in range(60)]
+        await asked.wait()
+        await asyncio.sleep(0.3)
+        assert len(asyncio.all_tasks()) < 400
+        for vote in votes[::2]:
+            vote.cancel()
+        release.set()
+        results = await asyncio.wait_for(asyncio.gather(*votes[1::2]), 30)
+        await asyncio.wait(votes)
+    assert [result.votes for result in results] == [{"42": 20}] * 30
 
 
 async def test_requests_a_minute(server, chart, short_minute):

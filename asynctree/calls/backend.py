@@ -29,6 +29,7 @@ class Backend:
     """A digest of where it is served, equal for all replicas."""
     urls: list[str]
     """The same for a person, without credentials."""
+    concurrency: int
 
     async def aclose(self) -> None:
         for provider in self.providers:
@@ -59,6 +60,7 @@ def build_backend(agent: Agent) -> Backend:
         {field: value for field, value in identity.items() if value},
         digest(agent.cache_id or sorted(urls)),
         list(filter(None, urls)),
+        agent.max_concurrency,
     )
 
 

@@ -15,6 +15,8 @@ from .backend import Backend
 from .budget import Exhausted, Meter
 from .cache import Recording
 from .intent import Bill, Call, Failure, Outcome, Sample
+from .limits import Backlog
+from .model import Model
 from .stores import Entry
 
 
@@ -67,12 +69,15 @@ class Fetcher:
     def __init__(self, recording: Recording | None) -> None:
         self.recording = recording
         self._flights: dict[str, _Flight] = {}
+        self._backlogs: dict[Model, Backlog] = {}
 
     async def fetch(
         self, order: Order, keys: Sequence[str], meter: Meter, outcomes: dict[str, Any]
     ) -> None:
         """Add an outcome for each key. If cancelled, still add those that have arrived."""
         while missing := [key for key in keys if key not in outcomes]:
+            if len(self._batches(order, missing)) > 1:
+                await self._backlog(order.backend).wait()
             flights = self._join(order, missing, meter)
             try:
                 for flight in flights:
@@ -82,11 +87,20 @@ class Fetcher:
                 for flight in flights:
                     _collect(flight, missing, meter, outcomes)
 
-    def _join(self, order: Order, keys: list[str], meter: Meter) -> list[_Flight]:
+    def _backlog(self, backend: Backend) -> Backlog:
+        if backend.model not in self._backlogs:
+            self._backlogs[backend.model] = Backlog(backend.concurrency)
+        return self._backlogs[backend.model]
+
+    def _batches(self, order: Order, keys: list[str]) -> list[list[str]]:
+        """The keys that no call in progress covers, by request."""
         fresh = [key for key in keys if key not in self._flights or _over(self._flights[key])]
         size = order.backend.model.per_request(order.call)
-        for start in range(0, len(fresh), size):
-            self._launch(order, fresh[start : start + size], meter)
+        return [fresh[start : start + size] for start in range(0, len(fresh), size)]
+
+    def _join(self, order: Order, keys: list[str], meter: Meter) -> list[_Flight]:
+        for batch in self._batches(order, keys):
+            self._launch(order, batch, meter)
         flights = list(dict.fromkeys(self._flights[key] for key in keys))
         for flight in flights:
             flight.waiters += 1
@@ -95,8 +109,11 @@ class Fetcher:
     def _launch(self, order: Order, keys: list[str], meter: Meter) -> None:
         flight = _Flight(lambda flight: self._fly(order, keys, flight), meter)
         self._flights.update(dict.fromkeys(keys, flight))
+        backlog = self._backlog(order.backend)
+        backlog.add()
 
         def land(task: asyncio.Task[None]) -> None:
+            backlog.remove()
             for key in keys:
                 if self._flights.get(key) is flight:
                     del self._flights[key]

@@ -18,6 +18,7 @@ from .retry import backoff
 MINUTE = 60.0
 
 _POLL_SECONDS = 0.25
+_LEAST_BACKLOG = 256
 _PREFIXES_REMEMBERED = 1024
 _PREFIX_SECONDS = 240.0  # a little less than the shortest life of a service's cache
 
@@ -74,6 +75,28 @@ class Pace:
         # Replies free the tokens that they reserved and did not use, so look again soon.
         wait = min(window[0].when + MINUTE - now, _POLL_SECONDS) if full else 0
         return max(wait, self._resume_at - now)
+
+
+class Backlog:
+    """Counts one agent's unfinished calls. Each takes memory, so a fan-out waits for room."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._room = max(4 * concurrency, _LEAST_BACKLOG)
+        self._queue = anyio.Lock(fast_acquire=True)
+        self._freed = anyio.Event()
+
+    async def wait(self) -> None:
+        async with self._queue:
+            while self._room <= 0:
+                self._freed = anyio.Event()
+                await self._freed.wait()
+
+    def add(self) -> None:
+        self._room -= 1
+
+    def remove(self) -> None:
+        self._room += 1
+        self._freed.set()
 
 
 class Slots:
