@@ -1,61 +1,20 @@
-"""Async tree search over vision models."""
+"""Async tree search over vision models. The public names, in `_exports`, load on first use."""
 
-from .api import mine_chains, solve
-from .calls.agent import Agent
-from .calls.budget import Budget
-from .calls.cache import Cache
-from .calls.prices import Price
-from .calls.provider import Completion, Message, Profile, Provider, Reply, Request
-from .config import Config
-from .errors import (
-    AsyncTreeError,
-    ConfigError,
-    ImageError,
-    NoAnswerError,
-    ProviderError,
-    ReplayMiss,
-)
-from .events import Event, LeaderEvent, ResultEvent, ScoreEvent, StepEvent, ToolEvent
-from .images import Picture, fetch_image
-from .prompts import Prompts
-from .question import Question
-from .result import Result, Usage
-from .solver import Solver
-from .tree import Node, Tree
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Agent",
-    "AsyncTreeError",
-    "Budget",
-    "Cache",
-    "Completion",
-    "Config",
-    "ConfigError",
-    "Event",
-    "ImageError",
-    "LeaderEvent",
-    "Message",
-    "NoAnswerError",
-    "Node",
-    "Picture",
-    "Price",
-    "Profile",
-    "Prompts",
-    "Provider",
-    "ProviderError",
-    "Question",
-    "ReplayMiss",
-    "Reply",
-    "Request",
-    "Result",
-    "ResultEvent",
-    "ScoreEvent",
-    "Solver",
-    "StepEvent",
-    "ToolEvent",
-    "Tree",
-    "Usage",
-    "fetch_image",
-    "mine_chains",
-    "solve",
-]
+from .api import solve as solve
+
+if TYPE_CHECKING:
+    from ._exports import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name == "__all__" or not name.startswith("_"):
+            exports = import_module("._exports", __name__)
+            if name == "__all__" or name in exports.__all__:
+                return getattr(exports, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __getattr__("__all__")

@@ -15,7 +15,7 @@ from pathlib import Path
 import diskcache
 import pytest
 
-from asynctree import Agent, Cache, ConfigError, ProviderError, ReplayMiss, Solver, prompts, solve
+from asynctree import Agent, Cache, ConfigError, ProviderError, ReplayMiss, Solver, solve
 from asynctree.calls import stores
 from asynctree.testing import FakeProvider
 
@@ -147,7 +147,7 @@ async def test_a_miss_shows_the_request_and_the_nearest_one(place, change, diffe
 
 async def test_a_miss_names_older_prompts(file, monkeypatch):
     await ask(file)
-    monkeypatch.setattr(prompts, "VERSION", 99)
+    monkeypatch.setattr("asynctree.calls.cache.PROMPTS_VERSION", 99)
     with pytest.raises(ReplayMiss, match=r"prompts version \d+, not 99"):
         await ask(replay(file), "How few?")
 

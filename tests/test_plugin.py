@@ -22,7 +22,7 @@ pytest_plugins = ["pytester"]
 
 ROOT = Path(__file__).parent.parent
 RECORD = "--asynctree-record"
-ONLY_OURS = ["-p", "asynctree.testing.plugin", "-p", "no:cacheprovider"]
+ONLY_OURS = ["-p", "asynctree.pytest_plugin", "-p", "no:cacheprovider"]
 
 APP = f"""
 import asyncio, pytest

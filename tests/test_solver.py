@@ -40,7 +40,7 @@ def test_the_public_names():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys; from asynctree import solve; import asynctree.cli; print(*sys.modules)"
+    code = "import sys; from asynctree import Solver; import asynctree.cli; print(*sys.modules)"
 
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 

@@ -95,13 +95,6 @@ async def test_a_judge_that_thinks_first_is_called_unsuitable(server, chart):
     assert "turn its thinking off" in notes[0]
 
 
-async def test_an_unsuitable_judge_is_soon_asked_only_in_words(server, chart):
-    server.script = judging([("So", -0.1)])
-    async with solver(server) as one:
-        costs = [(await one.solve(chart, question)).usage.requests for question in "ABCDE"]
-    assert costs == [3, 3, 3, 2, 2]
-
-
 async def test_no_verdict_is_no_score(server, chart):
     server.script = judging([("Hmm", -0.1)], words="It is hard to say.")
     node, notes = await judged(server, chart)

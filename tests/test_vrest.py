@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from asynctree import Completion, ConfigError, solve
+from asynctree import Completion, ConfigError, Solver, solve
 from asynctree.search.selection import ucb
 from asynctree.strategies import ToT, VReST
 from asynctree.testing import FakeProvider
@@ -160,3 +160,14 @@ async def test_tree_of_thoughts_never_goes_back(chart):
     result = await solve(chart, "Which?", model=scripted(TREE, VERDICTS), strategy=ToT(width=2))
 
     assert (result.answer, named(result, "b").children) == ("1", [])
+
+
+async def test_unreadable_verdicts_on_one_question_do_not_change_the_next(chart):
+    def verdict(request):
+        unreadable = request.logprobs and "First" in request.text
+        return Completion("So", first_token=[("So", -0.1)]) if unreadable else 0.8
+
+    solver = Solver(model=FakeProvider(list("12345"), verdicts=verdict), strategy="vrest")
+    results = [await solver.solve(chart, question) for question in ("First?", "Second?")]
+
+    assert [result.steps[0].method for result in results] == ["stated", "logprobs"]

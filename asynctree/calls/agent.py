@@ -2,13 +2,12 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -55,8 +54,11 @@ def _overrides(value: object) -> dict[str, Any]:
     return (Profile(**value) if isinstance(value, dict) else value).model_dump(exclude_unset=True)
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value or []
+def _urls(value: object) -> tuple[str, ...]:
+    urls = [value] if isinstance(value, str) else value or []
+    if not isinstance(urls, list | tuple) or not all(isinstance(url, str) for url in urls):
+        raise ValueError("must be a URL or a list of URLs")
+    return tuple(map(check_url, urls))
 
 
 class Agent(Settings):
@@ -66,11 +68,9 @@ class Agent(Settings):
     """`provider:model`, or your own adapter."""
     name: str | None = None
     """How results name it."""
-    base_url: Annotated[
-        tuple[Annotated[str, AfterValidator(check_url)], ...], BeforeValidator(_as_list)
-    ] = Field((), repr=False)
+    base_url: Annotated[Sequence[str], PlainValidator(_urls)] = Field(default=(), repr=False)
     """One URL, or several replicas of one model."""
-    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The name of the environment variable that holds the key."""
     cache_id: str | None = None
     """Stands in for `base_url` in cache keys, for an endpoint that moves."""

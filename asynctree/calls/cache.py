@@ -15,8 +15,8 @@ from typing import Any, Literal, Self, TypeVar
 import anyio
 from pydantic import model_validator
 
-from .. import prompts
 from ..errors import ConfigError, ReplayMiss
+from ..prompts import VERSION as PROMPTS_VERSION
 from ..settings import Settings
 from .stores import Entry, FileStore, Store, explained, open_folder
 
@@ -165,8 +165,8 @@ def _nearest(store: Store, request: dict[str, Any]) -> str:
         return "Nothing is recorded there."
     diff = difflib.unified_diff(_lines(nearest["request"]), wanted, n=0, lineterm="")
     changes = [f"  {line}" for line in list(diff)[2:] if not line.startswith("@@")]
-    if (version := nearest.get("prompts")) != prompts.VERSION:
-        changes.append(f"  It was recorded with prompts version {version}, not {prompts.VERSION}.")
+    if (version := nearest.get("prompts")) != PROMPTS_VERSION:
+        changes.append(f"  It was recorded with prompts version {version}, not {PROMPTS_VERSION}.")
     if not changes:
         return "The same call is recorded for another endpoint. Set `cache_id` if it moved."
     return "\n".join(["The nearest recorded call (-) differs from this one (+):", *changes])

@@ -8,8 +8,8 @@ from typing import Any
 
 import anyio
 
-from .. import prompts
 from ..errors import ProviderError
+from ..prompts import VERSION as PROMPTS_VERSION
 from ..settings import digest
 from .backend import Backend
 from .budget import Exhausted, Meter
@@ -175,7 +175,7 @@ def _collect(flight: _Flight, keys: list[str], meter: Meter, outcomes: dict[str,
 def _entry(request: dict[str, Any], sample: Sample) -> Entry:
     fields = {name: value for name, value in vars(sample).items() if value is not None}
     fields["bill"] = vars(sample.bill)
-    return {"prompts": prompts.VERSION, "sample": fields, "request": request}
+    return {"prompts": PROMPTS_VERSION, "sample": fields, "request": request}
 
 
 def _samples(entries: dict[str, Entry]) -> dict[str, Sample]:

@@ -20,7 +20,6 @@ from .sender import Sender
 log = logging.getLogger("asynctree")
 
 _MAX_LESSONS = 12
-_MAX_MISREADS = 3
 _UNSUITABLE = (
     "the first token of a verdict was neither Yes nor No, so the verdict was stated in words. "
     "If this judge thinks first, turn its thinking off or choose another judge"
@@ -34,7 +33,6 @@ class Model:
         self.name = name
         self.sender = sender
         self.profile = profile
-        self._misreads = 0  # in a row
         self._gave_logprobs = False
         self._most_choices = 1
 
@@ -93,13 +91,11 @@ class Model:
             self.profile = self.profile.model_copy(update=changes)
 
     def _readable(self, first_token: Sequence[tuple[str, float | None]] | None) -> bool:
-        """Whether the logprobs hold a verdict. Stop asking for them once they clearly do not."""
-        readable = verdicts.from_logprobs(first_token or ()) is not None
-        self._misreads = 0 if readable else self._misreads + 1
+        """Whether the logprobs hold a verdict. Stop asking a server that never gives any."""
         self._gave_logprobs |= first_token is not None
-        if not self._gave_logprobs or self._misreads >= _MAX_MISREADS:
+        if not self._gave_logprobs:
             self._learn({"logprobs": 0})
-        return readable
+        return verdicts.from_logprobs(first_token or ()) is not None
 
     def _notice_ignored(self, call: Call, request: Request, reply: Reply) -> None:
         choices = len(reply.completions)

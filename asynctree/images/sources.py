@@ -14,6 +14,7 @@ from urllib.parse import unquote_to_bytes
 
 import anyio
 
+from ..concurrency import PerLoop
 from ..errors import ImageError
 from .picture import Picture
 
@@ -25,6 +26,7 @@ MAX_BYTES = 512 * 2**20
 OneImage: TypeAlias = Union[str, "os.PathLike[str]", bytes, IO[bytes], "Image", Picture]
 ImageSource: TypeAlias = OneImage | Sequence[OneImage]
 
+_decoders = PerLoop(lambda: anyio.CapacityLimiter(4))  # a decoded image can take a gigabyte
 _position_lock = threading.Lock()  # two questions may share a file object
 
 
@@ -32,7 +34,9 @@ async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
     """Read, check and prepare each image, off the event loop."""
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     pictures = await anyio.to_thread.run_sync(
-        lambda: tuple(load_picture(one) for one in sources), abandon_on_cancel=True
+        lambda: tuple(load_picture(one) for one in sources),
+        abandon_on_cancel=True,
+        limiter=await _decoders.get(),
     )
     if not pictures:
         raise ImageError("The list of images is empty.")

@@ -7,12 +7,12 @@ from typing import Any
 
 import anyio
 
-from .. import prompts
 from ..calls.budget import Meter
 from ..calls.cache import Recording
 from ..calls.fetcher import Fetcher, Order
 from ..calls.intent import Failure, Outcome, Sample
 from ..concurrency import each
+from ..prompts import VERSION as PROMPTS_VERSION
 from ..result import StopReason, Usage
 from ..settings import digest
 from .journal import Journal
@@ -103,7 +103,7 @@ class Rounds:
         if not (found := await recording.get([key])):
             if recording.replaying:
                 raise await recording.miss(request)
-            entry = {"prompts": prompts.VERSION, "observation": await act(), "request": request}
+            entry = {"prompts": PROMPTS_VERSION, "observation": await act(), "request": request}
             found = await recording.add({key: entry})
         self.outcomes[key] = found[key]["observation"]
 

@@ -35,7 +35,7 @@ def asynctree_replay(request: pytest.FixtureRequest) -> Iterator[Path]:
 
     Record them with --asynctree-record.
     """
-    from .replay import Tape  # every pytest run loads this module, so it imports little
+    from .testing.replay import Tape  # every pytest run loads this module, so it imports little
 
     test = request.node
     names = [node.name for node in test.listchain() if isinstance(node, pytest.Class | pytest.Item)]
