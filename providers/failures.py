@@ -76,7 +76,7 @@ def _advice(status: int, said: str) -> str | None:
     if status in (401, 403) or re.search(_BAD_KEY, said):
         return "Check the API key, and that `api_key_env` names the variable that holds it"
     if status in (404, 405) or status < 400 or (status < 429 and re.search(_NO_MODEL, said)):
-        return "Check the model's name, and `base_url` (most end in /v1)"
+        return "Check the model's name, and `base_url` (most end in /v1, but not Anthropic's)"
     return None
 
 

@@ -42,13 +42,22 @@ class OpenAICompatible(HttpProvider):
     def read(self, body: dict[str, Any]) -> Reply:
         usage = body.get("usage")
         thought = bool(count(usage, "completion_tokens_details", "reasoning_tokens"))
+        input, output = _tokens(usage)
         return Reply(
             [_completion(choice, thought) for choice in body["choices"] if not _failed(choice)],
-            input_tokens=count(usage, "prompt_tokens"),
-            output_tokens=count(usage, "completion_tokens"),
+            input_tokens=input,
+            output_tokens=output,
             cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens") or 0,
             cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens") or 0,
         )
+
+
+def _tokens(usage: Any) -> tuple[int | None, int | None]:
+    """Input and output. 0 means not counted, and some servers add thinking only to the total."""
+    input, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    if input and (total := count(usage, "total_tokens")):
+        output = max(output or 0, total - input)
+    return input or None, output or None
 
 
 def _message(message: Message, marked: set[int]) -> dict[str, Any]:

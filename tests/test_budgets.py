@@ -171,3 +171,13 @@ async def test_a_total_holds_over_questions_at_once(server, model, chart, limit,
         outcomes = [one async for one in solver.solve_many(questions, total=Budget(**{limit: cap}))]
     assert cap / 2 < {**vars(model), "requests": server.count}[limit] <= cap
     assert len(outcomes) < 40
+
+
+async def test_a_length_in_extra_body_is_what_is_reserved(server, chart):
+    server.script = lambda seen: Say(output_tokens=seen.max_tokens)
+    agent = server.agent("ollama", extra_body={"max_tokens": 4000})
+    result = await solve(
+        chart, "How many?", model=agent, strategy="vote", budget=Budget(tokens=9900)
+    )
+    assert (result.answer, result.stop_reason) == ("42", "tokens")
+    assert result.usage.input_tokens + result.usage.output_tokens <= 9900

@@ -11,7 +11,10 @@ from email.utils import formatdate
 import anyio
 import pytest
 
-from asynctree import NoAnswerError, Question, Solver, solve
+from asynctree import Budget, Message, NoAnswerError, Question, Solver, solve
+from asynctree.calls.backend import build_backend
+from asynctree.calls.budget import Meter
+from asynctree.calls.intent import Call
 from asynctree.strategies import Vote, VReST
 
 from .charts import bar_chart
@@ -130,12 +133,48 @@ async def test_a_reply_without_a_completion_is_retried_and_never_cached(
     assert (await solve(chart, "How many?", **options)).answer == "42"
 
 
-@pytest.mark.parametrize("usage", [None, {}, {"prompt_tokens": float("inf")}, "many"])
+@pytest.mark.parametrize(
+    "usage",
+    [
+        None,
+        {},
+        {"prompt_tokens": float("inf")},
+        "many",
+        {"prompt_tokens": 0, "completion_tokens": 0},
+    ],
+)
 async def test_a_reply_with_no_usable_counts_is_estimated(server, chart, usage):
     server.script = Raw(200, {"choices": [{"message": {"content": "42"}}], "usage": usage})
     result = await solve(chart, "How many?", model=server.agent(), strategy="direct")
     assert result.usage.input_tokens > 300
     assert result.usage.output_tokens > 0
+
+
+async def test_thinking_that_shows_only_in_the_total_is_counted(server, chart):
+    usage = {"prompt_tokens": 300, "completion_tokens": 10, "total_tokens": 810}
+    server.script = Raw(200, {"choices": [{"message": {"content": "42"}}], "usage": usage})
+    result = await solve(chart, "How many?", model=server.agent(), strategy="direct")
+    assert (result.usage.input_tokens, result.usage.output_tokens) == (300, 510)
+
+
+@pytest.mark.parametrize("limit", ["max_concurrency", "requests_per_minute"])
+async def test_a_bad_key_ends_the_requests_that_wait(server, chart, limit):
+    server.script = error(401)
+    with anyio.fail_after(20), pytest.raises(NoAnswerError, match="API key"):
+        await solve(
+            chart, "How many?", model=one_by_one(server, **{limit: 2}), strategy=Vote(samples=40)
+        )
+    assert server.count == 2
+
+
+async def test_a_meter_that_outlives_a_bad_key_sends_again(server):
+    server.script = in_turn(error(401), Say())
+    backend, meter = build_backend(server.agent(max_concurrency=1)), Meter(Budget())
+    call = Call((Message("user", ("How many?",)),), max_tokens=16)
+    draws = [backend.model.sample(call, 1, seed, meter, repeated=False) for seed in range(3)]
+    await asyncio.gather(*draws, return_exceptions=True)
+    assert server.count == 1
+    assert await backend.model.sample(call, 1, 0, meter, repeated=False)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +188,7 @@ async def test_a_reply_with_no_usable_counts_is_estimated(server, chart, usage):
         (Raw(400, [{"error": {"message": "API key not valid. Please pass one."}}]), "API key"),
         (error(400, "acme/x is not a valid model ID"), "model's name"),
         (Raw(404, {"object": "error", "message": "The model `x` does not exist."}), "model's name"),
-        (Raw(404, {"detail": "Not Found"}), "/v1"),
+        (Raw(404, {"detail": "Not Found"}), "/v1, but not Anthropic"),
         (error(429, "Slow down.", {"retry-after": "864000"}), "wait of 864000 s"),
         (error(503, "Do not.", {"x-should-retry": "false"}), "Do not"),
         (error(403, "Your input was flagged by moderation."), "a sample failed"),
@@ -250,7 +289,9 @@ async def test_images_spread_over_replicas_and_stay_on_one(replicas, charts):
     assert sum(map(bool, homes)) >= 2
 
 
-@pytest.mark.parametrize("fault", ["gone", error(404), error(503), RESET])
+@pytest.mark.parametrize(
+    "fault", ["gone", error(404), error(503), error(503, headers={"retry-after": "120"}), RESET]
+)
 async def test_a_broken_replica_costs_no_sample_and_is_soon_avoided(replicas, charts, fault):
     broken = replicas[0]
     broken.script = fault

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import anyio
 from pydantic import PositiveFloat, PositiveInt
 
+from ..errors import ProviderError
 from ..result import Limit, Usage
 from ..settings import Settings
 from .prices import Price
@@ -74,6 +75,8 @@ class Meter:
         self.parent = parent
         self.usage = Usage(cost=0)
         self.refused: Limit | None = None
+        self.hopeless: dict[Hashable, ProviderError] = {}
+        """Each agent's last error, such as a bad key, that also ends the requests then waiting."""
         limits: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
         self._caps = {limit: cap for limit in limits if (cap := getattr(budget, limit))}
         self._spent = dict.fromkeys(limits, 0.0)

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -109,9 +109,9 @@ class Slots:
         self._prefixes: OrderedDict[Hashable, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
 
     @asynccontextmanager
-    async def slot(self, ticket: Ticket) -> AsyncIterator[None]:
-        """Hold a slot for one request, and tell the pace how it went."""
-        use = await self._acquire(ticket.input_tokens + ticket.samples * ticket.max_tokens)
+    async def slot(self, ticket: Ticket, check: Callable[[], None]) -> AsyncIterator[None]:
+        """Hold a slot for one request, and tell the pace how it went. `check` may end the wait."""
+        use = await self._acquire(ticket.input_tokens + ticket.samples * ticket.max_tokens, check)
         try:
             yield
             self._pace.succeeded()
@@ -141,12 +141,18 @@ class Slots:
                 raise
             limiter.total_tokens = width or math.inf
 
-    async def _acquire(self, tokens: int) -> _Use:
+    async def _acquire(self, tokens: int, check: Callable[[], None]) -> _Use:
         while True:
             await self._slots.acquire()
-            if use := self._pace.admit(tokens):
-                return use
-            self._slots.release()
+            use = None
+            try:
+                check()
+                if use := self._pace.admit(tokens):
+                    return use
+            finally:
+                if not use:
+                    self._slots.release()
             async with self._queue:
-                while delay := self._pace.delay(tokens):  # noqa: ASYNC110 (only time frees it)
+                while delay := self._pace.delay(tokens):
+                    check()
                     await anyio.sleep(delay)

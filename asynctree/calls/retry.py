@@ -49,7 +49,8 @@ async def retried(attempt: Callable[[], Awaitable[T]], agent: Agent, spares: int
 
 def _worth_retrying(errors: list[ProviderError], agent: Agent, spares: int) -> bool:
     last = errors[-1]
-    if not last.retry or (last.retry_after or 0) > agent.max_wait:
+    too_long = (last.retry_after or 0) > agent.max_wait and not _fails_over(errors, spares)
+    if not last.retry or too_long:
         return False
     return (
         len(errors) - spares <= agent.retries
@@ -58,8 +59,12 @@ def _worth_retrying(errors: list[ProviderError], agent: Agent, spares: int) -> b
     )
 
 
+def _fails_over(errors: list[ProviderError], spares: int) -> bool:
+    """Whether the next try goes straight to another replica."""
+    return errors[-1].status != 429 and len(errors) <= spares
+
+
 def _wait(errors: list[ProviderError], agent: Agent, spares: int) -> float:
-    last = errors[-1]
-    if last.status != 429 and len(errors) <= spares:
+    if _fails_over(errors, spares):
         return 0
-    return (last.retry_after or 0) + _jitter.uniform(0.25, 1) * backoff(agent, len(errors))
+    return (errors[-1].retry_after or 0) + _jitter.uniform(0.25, 1) * backoff(agent, len(errors))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from ..concurrency import Once, PerLoop
+from ..errors import ProviderError
 from .agent import Agent
 from .budget import Exhausted, Meter, Ticket
 from .limits import Pace, Slots
@@ -43,11 +44,31 @@ class Sender:
 
         Raises `ProviderError` or `Exhausted`.
         """
-        attempt = partial(self._attempt, request, meter, min_tokens, [])
-        return await retried(attempt, self._agent, spares=len(self._replicas) - 1)
+        body = self._agent.extra_body
+        if isinstance(length := body.get("max_completion_tokens", body.get("max_tokens")), int):
+            request, min_tokens = replace(request, max_tokens=length), length  # it wins over ours
+        key = self, bool(request.pictures)  # a model that takes no images may still take text
+        earlier = meter.hopeless.get(key)
+
+        def check() -> None:
+            if (error := meter.hopeless.get(key)) and error is not earlier:
+                raise error.with_traceback(None)
+
+        attempt = partial(self._attempt, request, meter, min_tokens, [], check)
+        try:
+            return await retried(attempt, self._agent, spares=len(self._replicas) - 1)
+        except ProviderError as error:
+            if error.fatal and not error.retry:
+                meter.hopeless[key] = error
+            raise
 
     async def _attempt(
-        self, request: Request, meter: Meter, min_tokens: int, tried: list[Replica]
+        self,
+        request: Request,
+        meter: Meter,
+        min_tokens: int,
+        tried: list[Replica],
+        check: Callable[[], None],
     ) -> tuple[Request, Reply]:
         estimate = estimate_input([request.text, *request.pictures])
         surplus = self._surplus(*(picture.size for picture in request.pictures))
@@ -60,7 +81,7 @@ class Sender:
             min_tokens=min_tokens,
         )
         slots = await self._slots.get()
-        async with meter.reserve(ticket), _turn(slots, request), slots.slot(ticket):
+        async with meter.reserve(ticket), _turn(slots, request), slots.slot(ticket, check):
             if (ticket.samples, ticket.max_tokens) != (request.n, request.max_tokens):
                 request = replace(request, n=ticket.samples, max_tokens=ticket.max_tokens)
             ticket.sent = True
