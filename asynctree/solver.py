@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import aclosing, nullcontext
 from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
@@ -50,12 +51,14 @@ class Solver:
         self.recording = Recording(self.config.cache) if self.config.cache else None
         self._fetchers = PerLoop[dict[Recording | None, Fetcher]](dict)
         self._seats = self._build_seats()
+        self._users: Counter[asyncio.AbstractEventLoop] = Counter()
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str]) -> Self:
         return cls(path)
 
     async def __aenter__(self) -> Self:
+        self._users[asyncio.get_running_loop()] += 1
         if self.recording:
             await self.recording.__aenter__()
         return self
@@ -64,7 +67,9 @@ class Solver:
         with anyio.CancelScope(shield=True):
             if self.recording:
                 await self.recording.__aexit__()
-            await self.aclose()
+            self._users -= Counter([loop := asyncio.get_running_loop()])
+            if loop not in self._users:
+                await self.aclose()
 
     async def aclose(self) -> None:
         """Close this loop's connections. The loop does so too as it ends."""

@@ -3,14 +3,28 @@
 import asyncio
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from itertools import count
 
 import pytest
 
 import asynctree
-from asynctree import Agent, Budget, ConfigError, ImageError, Question, Result, Solver, solve
+from asynctree import (
+    Agent,
+    Budget,
+    Completion,
+    ConfigError,
+    ImageError,
+    Question,
+    Reply,
+    Result,
+    Solver,
+    solve,
+)
 from asynctree.strategies import Vote
 from asynctree.testing import FakeProvider
+
+from .server import Server
 
 
 class Gauge:
@@ -72,6 +86,30 @@ async def test_bare_calls_with_equal_settings_share_their_limits(chart):
     await asyncio.gather(*map(ask, "ABCD"))
 
     assert (gauge.peak, len(gauge.model.requests)) == (3, 40)
+
+
+async def test_adapters_that_compare_equal_are_not_mixed_up(chart):
+    @dataclass
+    class Fixed:
+        text: str = field(compare=False)
+
+        async def complete(self, request):
+            return Reply([Completion(self.text)])
+
+    answers = [(await solve(chart, "?", model=Fixed(text))).answer for text in "12"]
+
+    assert answers == ["1", "2"]
+
+
+async def test_leaving_a_solver_does_not_close_it_under_another_task(chart):
+    with Server(latency=0.2) as server:
+        solver = Solver(model=server.agent(), strategy="direct")
+        async with solver:
+            asking = asyncio.create_task(solver.solve(chart, "How many?"))
+            async with solver:
+                assert await asyncio.to_thread(server.becomes, lambda: server.count)
+
+            assert (await asking).usage.requests == 1
 
 
 async def test_several_images_all_reach_the_model(chart):

@@ -121,6 +121,12 @@ class Agent(Settings):
                 raise ValueError("a name or a value holds characters that no header may")
         return headers
 
+    def __eq__(self, other: object) -> bool:
+        """Equal agents share an adapter, so two adapter objects never count as equal."""
+        if not isinstance(other, Agent):
+            return NotImplemented
+        return super().__eq__(other) and (isinstance(self.model, str) or self.model is other.model)
+
     @property
     def service(self) -> str:
         return self.model.partition(":")[0] if isinstance(self.model, str) else ""
