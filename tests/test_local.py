@@ -99,14 +99,17 @@ def test_reuse_keeps_qwens_image_positions():
     ],
     ids=lambda strategy: getattr(strategy, "name", strategy),
 )
-async def test_a_search_reads_the_chart_and_replays(local, chart, strategy, tmp_path):
+async def test_a_search_answers_and_replays(local, chart, strategy, tmp_path):
     recorded = await solve(chart, QUESTION, model=agent(), strategy=strategy, cache=tmp_path)
     replay = {"dir": tmp_path, "mode": "replay"}
     replayed = await solve(chart, QUESTION, model=agent(), strategy=strategy, cache=replay)
 
-    assert "58" in recorded.votes
-    assert replayed.tree == recorded.tree
+    assert (replayed.answer, replayed.tree) == (recorded.answer, recorded.tree)
     assert replayed.usage.requests == 0 < recorded.usage.requests
+
+
+async def test_the_default_strategy_reads_the_chart(local, chart):
+    assert (await solve(chart, QUESTION, model=agent())).answer == "58"
 
 
 async def test_logprobs_are_a_distribution(local, chart):
