@@ -300,6 +300,15 @@ async def test_a_model_that_turns_out_to_think_gets_room(server, chart, starved)
     assert not any(has("stop")(seen) or prefilled(seen) for seen in server.requests[1:])
 
 
+async def test_a_reply_cut_off_after_a_space_is_not_taken_for_thinking(server, chart):
+    server.script = lambda seen: Say(" ", finish="length") if seen.max_tokens == 1 else Say()
+    async with Solver(model=server.agent("vllm"), strategy="direct") as solver:
+        with pytest.raises(NoAnswerError):
+            await solver.solve(chart, "A", strategy={"name": "direct", "max_tokens": 1})
+        await solver.solve(chart, "B")
+    assert [seen.max_tokens for seen in server.requests] == [1, 256]
+
+
 @pytest.mark.parametrize(
     ("model", "step", "verdict"),
     [

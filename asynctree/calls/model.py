@@ -191,7 +191,8 @@ def _needs_room(call: Call, request: Request, completions: Sequence[Completion])
         reply = without_thinking(one.text)
         if one.thought or reply != one.text.strip():
             return not reply or one.finish == "length"
-        return not reply and one.finish == "length" and not first_token_only  # hidden thinking
+        # Hidden thinking leaves no text at all. A space is the start of a reply.
+        return not one.text and one.finish == "length" and not first_token_only
 
     return not _thinks(call, request.profile) and any(map(starved, completions))
 
