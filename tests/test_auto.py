@@ -1,12 +1,12 @@
 """`auto`, and the early stop that other strategies share with it."""
 
 import math
-from itertools import cycle
+from itertools import chain, count, cycle
 
 import pytest
 from pytest import approx
 
-from asynctree import Completion, solve
+from asynctree import Agent, Completion, Config, solve
 from asynctree.search.voting import lead_probability
 from asynctree.strategies import Auto, Pheromone, Vote, VReST
 from asynctree.testing import FakeProvider
@@ -78,6 +78,41 @@ async def test_a_short_replys_probability_counts_as_evidence(chart):
 
     assert (result.answer, result.stop_reason, result.usage.samples) == ("42", "confident", 4)
     assert result.confidence == approx((2 + 20 * 0.6) / (4 + 20 + 1))
+
+
+def guesser(*odd_ones):
+    """Gives a new and unlikely bare answer every time, after these replies."""
+    guesses = (Completion(f"{number}.", logprob=-5) for number in count())
+    replies = chain(odd_ones, guesses)
+    return FakeProvider(lambda request: next(replies))
+
+
+@pytest.mark.parametrize(
+    "odd_ones", [(), (Completion("I see it. " * 5 + "The answer is 7.", logprob=-20),)]
+)
+async def test_a_model_that_only_guesses_gets_no_tools_and_no_tree(chart, odd_ones):
+    model = guesser(*odd_ones)
+
+    result = await solve(chart, "Which?", model=model)
+
+    assert (result.usage.samples, result.stop_reason) == (10, "finished")
+    assert "step by step" not in model.requests[-1].text
+    assert result.confidence < 0.1
+
+
+async def test_a_separate_judge_scores_the_guesses(chart):
+    judge = FakeProvider("", verdicts=lambda r: 0.97 if "Answer: 5." in r.text else 0.03)
+    config = Config(agents=[Agent(model=guesser())], judge=Agent(model=judge))
+
+    assert (await solve(chart, "Which?", config=config)).answer == "5"
+
+
+async def test_short_replies_that_may_hide_thinking_still_get_a_tree(chart):
+    guesses = count()
+
+    result = await solve(chart, "Which?", model=FakeProvider(lambda _: f"{next(guesses)}."))
+
+    assert any(node.reward is not None for node in result.tree.nodes)
 
 
 async def test_one_models_probability_does_not_outvote_other_models(chart):

@@ -70,12 +70,13 @@ def lead_probability(first: int, second: int) -> float:
 
 
 def is_terse(run: Run) -> bool:
-    """Whether one model gives all the replies, with log-probabilities and without reasoning."""
+    """Whether a lone model mostly replies without reasoning.
+
+    A short reply with no log-probability does not count: hidden thinking may have preceded it.
+    """
     replies = [one for one in run.tree.children(run.tree.root) if one.kind == "chain"]
-    short = all(
-        one.logprob is not None and len(one.text.split()) <= _TERSE_WORDS for one in replies
-    )
-    return bool(replies) and short and len(run.team.agents) == 1
+    bare = [r for r in replies if r.logprob is not None and len(r.text.split()) <= _TERSE_WORDS]
+    return len(run.team.agents) == 1 and 2 * _weight(by_count(bare)) > _weight(by_count(replies))
 
 
 def with_likelihood(run: Run, ballots: Sequence[Ballot]) -> list[Ballot]:

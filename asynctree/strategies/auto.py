@@ -62,17 +62,10 @@ class Auto(Strategy):
         effort = _EFFORTS[self.effort]
         drawn = min(max(effort.first, len(run.team.agents)), effort.plain)
         await attempt(run, range(drawn), self.style)
-        if is_terse(run) and not run.stopped:
-            # This model does not reason anyway, so its likeliest plain answer is worth having.
-            await Direct(max_tokens=min(self.max_tokens, Direct().max_tokens)).search(run)
-        for numbers in waves(effort.plain, effort.plain if is_terse(run) else effort.wave, drawn):
-            if self._stop_if_settled(run):
-                return
-            await attempt(run, numbers, self.style)
-        if effort.tool_calls and not self._stop_if_settled(run):
-            await use_tools(run, effort.tool_calls, self.style)
+        terse = is_terse(run)
+        await (self._poll if terse else self._reason)(run, drawn)
         # Bare answers leave no steps to build on, and their author is a poor judge of them.
-        worth_growing = not is_terse(run) or run.team.judge not in run.team.agents
+        worth_growing = not terse or run.team.judge not in run.team.agents
         if not self._stop_if_settled(run) and worth_growing:
             await self._grow(run)
 
@@ -82,8 +75,8 @@ class Auto(Strategy):
             return chosen
         # Probability that no reply has accounted for counts against the winner too.
         drawn = sum(end.count for end in run.tree.answered()) + run.tree.root.lost + FORESEEN
-        support = min(chosen.votes[chosen.winner.answer or ""], drawn)
-        return replace(chosen, confidence=support / (drawn + 1))
+        total = max(sum(chosen.votes.values()), drawn)
+        return replace(chosen, confidence=chosen.votes[chosen.winner.answer or ""] / (total + 1))
 
     @property
     def style(self) -> Style:
@@ -91,6 +84,26 @@ class Auto(Strategy):
 
     def _stop_if_settled(self, run: Run) -> bool:
         return stop_if_settled(run, _ballots(run), _EFFORTS[self.effort].certainty)
+
+    async def _poll(self, run: Run, drawn: int) -> None:
+        """Ask a model that does not reason for the answer alone: its likeliest, then a sample."""
+        direct = Direct(max_tokens=min(self.max_tokens, Direct().max_tokens))
+        if not run.stopped:
+            await direct.search(run)
+        if not self._stop_if_settled(run):
+            numbers = range(drawn, _EFFORTS[self.effort].plain)
+            style = replace(self.style, max_tokens=direct.max_tokens)
+            await attempt(run, numbers, style, run.task.prompts.direct)
+
+    async def _reason(self, run: Run, drawn: int) -> None:
+        """More chains in small waves, and then one with tools."""
+        effort = _EFFORTS[self.effort]
+        for numbers in waves(effort.plain, effort.wave, drawn):
+            if self._stop_if_settled(run):
+                return
+            await attempt(run, numbers, self.style)
+        if effort.tool_calls and not self._stop_if_settled(run):
+            await use_tools(run, effort.tool_calls, self.style)
 
     async def _grow(self, run: Run) -> None:
         """Judge the attempts, continue the best openings by pheromone, and add fresh attempts."""

@@ -13,9 +13,9 @@ from ..search.voting import Tally, by_count, tally
 from .base import Stoppable, Strategy
 
 
-async def attempt(run: Run, numbers: range, style: Style) -> None:
-    """Independent chains of thought, dealt among the agents."""
-    root, instruction = run.tree.root, run.task.prompts.chain
+async def attempt(run: Run, numbers: range, style: Style, instruction: str = "") -> None:
+    """Independent replies, dealt among the agents. By default they are chains of thought."""
+    root, instruction = run.tree.root, instruction or run.task.prompts.chain
     shares = run.team.spread(len(numbers), numbers.start)
     branches = [Branch(root, agent, n, (numbers.start,)) for agent, n in shares]
     await finish(run, [(branch, style, instruction) for branch in branches])
