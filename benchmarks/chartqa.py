@@ -17,6 +17,8 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean, stdev
 
+from asynctree.providers.local import adapter
+
 from asynctree import Agent, NoAnswerError, Solver
 from asynctree.evaluation.catalog import load
 
@@ -44,6 +46,7 @@ async def measure(names, items, benchmark, out):
             encoding[image] = max(seconds, encoding.get(image, 0))
         for name in todo:
             strategy = {"name": setups[name][0], "max_tokens": MAX_TOKENS}
+            forget_text()
             row = await answer(solvers[name], strategy, item, benchmark)
             row["encoding"] = 0 if name == "vrest-plain-generate" else encoding[image]
             with out.open("a") as file:
@@ -55,6 +58,13 @@ async def encode(solver, image):
     with suppress(NoAnswerError):
         await solver.solve(image, "?", strategy={"name": "direct", "max_tokens": 1})
     return time.process_time() - started
+
+
+def forget_text():
+    """Keep the encoded charts, but let no strategy profit from the prompts of the one before."""
+    for engine in filter(None, (worker._engine for worker in adapter._workers.values())):
+        for prefix in engine._prefixes.values():
+            prefix.forget_text()
 
 
 async def answer(solver, strategy, item, benchmark):
