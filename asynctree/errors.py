@@ -26,7 +26,7 @@ class ConfigError(AsyncTreeError, ValueError):
 
 
 class ImageError(AsyncTreeError, ValueError):
-    """An image cannot be read, or is past a limit."""
+    """An image cannot be read or drawn, or is past a limit."""
 
 
 class ReplayMiss(AsyncTreeError):

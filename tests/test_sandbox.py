@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from asynctree import Cache, ConfigError, ToolEvent, solve
+from asynctree import Cache, ConfigError, ImageError, Question, Solver, ToolEvent, solve
 from asynctree.strategies import VisuoThink
 from asynctree.testing import FakeProvider
 from asynctree.tools import Python, Solve
@@ -241,7 +241,11 @@ async def test_geometry_starts_from_the_picture_alone(chart):
     assert "equations" in model.requests[1].messages[-1].text
 
 
-async def test_a_broken_figure_source_is_the_users_error(chart):
-    options = {"model": FakeProvider("1"), "strategy": "visuothink"}
-    with pytest.raises(ConfigError, match=r"could not be drawn.*NameError.*'nothing'"):
-        await solve(chart, "Q?", figure_source="plt.plot(nothing)", **options)
+async def test_a_broken_figure_source_fails_its_own_question_alone(chart):
+    sources = "plt.plot(nothing)", TRIANGLE
+    questions = [Question(chart, "Q?", {"figure_source": source}) for source in sources]
+    solver = Solver(model=FakeProvider("The answer is 1."))
+    broken, whole = [outcome async for _, outcome in solver.solve_many(questions, concurrency=1)]
+    with pytest.raises(ImageError, match=r"could not be drawn.*NameError.*'nothing'"):
+        raise broken
+    assert whole.answer == "1"

@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 
 from ..answers import stated_answer
-from ..errors import ConfigError
+from ..errors import ConfigError, ImageError
 from ..search.run import Run
 from ..search.task import Task
 from ..tools import Context, Environment, Observation, Python, Solve, Tool
@@ -154,7 +154,7 @@ class Geometry(Scene):
         async def draw() -> Json:
             seen = await self.perform({"code": figure_code(source), "done": False}, {})
             if not seen.state:
-                raise ConfigError(f"The figure could not be drawn. {seen.text}")
+                raise ImageError(f"The figure could not be drawn. {seen.text}")
             return seen.state
 
         (state,) = await run.observe([({"scene": self.identity(), "figure": source}, draw)])
