@@ -15,7 +15,7 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 from asynctree.providers.local import adapter
 
@@ -89,7 +89,7 @@ def report(names, ids, out):
     base = [rows[names[0]][one] for one in ids]
     print(f"{len(ids)} questions\n")
     columns = ["Strategy", "Right", f"Against {names[0]}", "Requests", "Samples", "Seconds"]
-    columns += ["After encoding", "Several steps", "No answer", "AUROC"]
+    columns += ["After encoding", "Its median", "Several steps", "No answer", "AUROC"]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     for name in names:
         own = [rows[name][one] for one in ids]
@@ -102,7 +102,7 @@ def report(names, ids, out):
             f"{fmean(gains):+.1f} ± {1.96 * stdev(gains) / math.sqrt(len(gains)):.1f}",
             *(f"{fmean(row[key] for row in own):.1f}" for key in ("requests", "samples")),
             f"{fmean(row['seconds'] + row['encoding'] for row in own):.1f}",
-            f"{fmean(row['seconds'] for row in own):.1f}",
+            *(f"{average(row['seconds'] for row in own):.1f}" for average in (fmean, median)),
             str(sum(row["steps"] > 1 for row in own)),
             str(sum(row["answer"] is None for row in own)),
             f"{auroc([(row.get(signal, -math.inf), row['right']) for row in own]):.2f}",
