@@ -9,7 +9,7 @@ import struct
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from PIL import ExifTags, Image
 
@@ -82,11 +82,12 @@ def to_rgb(data: bytes, side: int) -> Image.Image:
 
 
 def open_image(data: bytes) -> Image.Image:
-    """Read the header. `Image.open` would try every format, and warn below our own limit."""
+    """Read the header. `Image.open` would try every format, and refuse with no cause."""
     for magic, name in _PLUGINS.items():
         if re.match(magic, data, re.DOTALL):
             plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-            image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
+            with _no_size_warning():
+                image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
             _check_size(image)
             return image
     causes = (cause for magic, cause in _UNSUPPORTED.items() if re.match(magic, data, re.DOTALL))
@@ -110,13 +111,19 @@ def _decoding() -> Iterator[None]:
         raise ImageError(f"it is truncated or damaged ({error})") from None
 
 
+@contextmanager
+def _no_size_warning() -> Iterator[None]:
+    """Pillow warns about sizes that our own limit allows."""
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with _filters_lock, quiet:
+        yield
+
+
 def _load(image: Image.Image) -> None:
-    """Read the pixels, without Pillow's warning about large TIFFs that our own limit allows."""
-    if image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS):
-        quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-        with _filters_lock, quiet:
-            image.load()
-    image.load()
+    """Before version 13, Pillow checks a TIFF's size as it reads the pixels."""
+    large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
+    with _no_size_warning() if large and image.format == "TIFF" else nullcontext():
+        image.load()
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:

@@ -89,17 +89,24 @@ class Picture:
         return max(self.size) <= max_side and 4 * math.ceil(len(self.data) / 3) <= max_bytes
 
     def _shrink(self, max_side: int, max_bytes: int) -> Picture:
-        from PIL.Image import Resampling
-
         side = min(max_side, max(self.size))
         image, key = self._decode(side), digest(self.key, max_side, max_bytes)
         # Too many bytes at an allowed size: JPEG keeps more of the detail than shrinking would.
         lossy = self.media_type == "image/jpeg" or side == max(self.size)
         while True:
-            image.thumbnail((side, side), Resampling.LANCZOS)
+            image = within(image, side)
             picture = self.encode(key, image, lossy=lossy)
             if picture._fits(max_side, max_bytes):
                 return picture
             if lossy:
                 side = int(side * 0.95 * math.sqrt(0.75 * max_bytes / len(picture.data)))
             lossy = True
+
+
+def within(image: Image, side: int) -> Image:
+    """Shrink in proportion. Pillow's `thumbnail` can leave a sliver with no pixels."""
+    from PIL.Image import Resampling
+
+    scale = min(side / max(image.size), 1)
+    width, height = (max(round(length * scale), 1) for length in image.size)
+    return image.resize((width, height), Resampling.LANCZOS, reducing_gap=2)

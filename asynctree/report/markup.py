@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from ..images import Picture
+from ..images.picture import Picture, within
 from .wording import printable
 
 _VOID = {"img", "meta"}
@@ -77,6 +77,4 @@ def _escape(value: object) -> str:
 def _within_reason(picture: Picture) -> Picture:
     if len(picture.data) <= _MAX_IMAGE_BYTES:
         return picture
-    image = picture.open()
-    image.thumbnail((_SHRUNK_SIDE, _SHRUNK_SIDE))
-    return Picture.encode(picture.key, image, lossy=True)
+    return Picture.encode(picture.key, within(picture.open(), _SHRUNK_SIDE), lossy=True)
