@@ -44,9 +44,9 @@ def stepwise(request):
     return f"The answer is {2021 if request.seed % 4 else 2022}."
 
 
-async def searched(chart, iterations=6, width=3):
+async def searched(chart, iterations=6, width=3, **options):
     agents = [FakeProvider(stepwise, name=name, verdicts=0.83) for name in ("ant", "bee")]
-    strategy = Pheromone(iterations=iterations, width=width)
+    strategy = Pheromone(iterations=iterations, width=width, **options)
     return await solve(chart, QUESTION, model=agents, strategy=strategy)
 
 

@@ -40,7 +40,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def big(chart):
-    result = finished(searched(chart, iterations=160, width=8))
+    # Pheromone would make the size a matter of luck: the draws follow the chart's bytes.
+    result = finished(searched(chart, iterations=130, width=8, alpha=0))
     assert len(result.tree.nodes) >= 500
     return result
 
