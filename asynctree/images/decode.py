@@ -86,7 +86,7 @@ def open_image(data: bytes) -> Image.Image:
     for magic, name in _PLUGINS.items():
         if re.match(magic, data, re.DOTALL):
             plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-            with _no_size_warning():
+            with _no_size_warning() if name in ("Jpeg", "Tiff") else nullcontext():
                 image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
             _check_size(image)
             return image
@@ -113,7 +113,7 @@ def _decoding() -> Iterator[None]:
 
 @contextmanager
 def _no_size_warning() -> Iterator[None]:
-    """Pillow warns about sizes that our own limit allows."""
+    """Pillow warns about sizes that our own limit allows. Only for formats where it does."""
     quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
     with _filters_lock, quiet:
         yield

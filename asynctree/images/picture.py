@@ -107,6 +107,7 @@ def within(image: Image, side: int) -> Image:
     """Shrink in proportion. Pillow's `thumbnail` can leave a sliver with no pixels."""
     from PIL.Image import Resampling
 
-    scale = min(side / max(image.size), 1)
+    if (scale := side / max(image.size)) >= 1:
+        return image
     width, height = (max(round(length * scale), 1) for length in image.size)
     return image.resize((width, height), Resampling.LANCZOS, reducing_gap=2)
