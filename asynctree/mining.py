@@ -25,7 +25,7 @@ async def mine_chains(
         raise ConfigError("`mine_chains` takes a Pheromone object as its strategy.")
 
     async def matches_label(task: Task, chain: Sequence[Node]) -> float:
-        label = task.reader.read(f"Answer: {known_answer}") or str(known_answer)
+        label = task.reader.reread("", f"<answer>{known_answer}</answer>") or str(known_answer)
         return float(task.reader.key(chain[-1].answer or "") == task.reader.key(label))
 
     options["strategy"] = strategy.model_copy(update={"reward": matches_label})

@@ -11,8 +11,11 @@ from pydantic import model_validator
 
 from .settings import Settings
 
-VERSION = 1
+VERSION = 2
 """Recordings name this. Raise it, and say so in the changelog, when a default below changes."""
+
+_FORM = "a single word, number or short phrase, between <answer> and </answer>"
+_CLOSE = f"end with {_FORM}."
 
 
 class Prompts(Settings):
@@ -22,27 +25,22 @@ class Prompts(Settings):
     choices: str = "Choose one:\n{choices}"
     answer_type: str = "The final answer must be {kind}."
 
-    direct: str = "Answer with a single word, number or short phrase."
-    chain: str = (
-        'Think step by step, then end with "The answer is" and a single word, number or '
-        "short phrase."
+    direct: str = f"Answer with {_FORM}."
+    chain: str = f"Think step by step, then {_CLOSE}"
+    restate: str = (
+        "Give only the final answer of that reply, between <answer> and </answer>. Do not solve "
+        "the question again. If the reply gives no answer, leave the tags empty."
     )
 
     step_format: str = (
         "Solve it in steps. A step is a line with one simpler sub-question, then a line with its "
         'answer, labelled "Sub-question 1:" and "Answer 1:". When the steps so far are enough, '
-        'start the sub-question with "Now we can answer the question" and end its answer with '
-        '"The answer is" and a single word, number or short phrase.'
+        f'start the sub-question with "Now we can answer the question", and {_CLOSE}'
     )
     next_step: str = "Write step {number} only."
     sub_answer: str = "Answer this sub-question only, briefly: {question}"
-    finish: str = (
-        'Finish the reasoning, then end with "The answer is" and a single word, number or '
-        "short phrase."
-    )
-    conclude: str = (
-        "Now answer the original question with a single word, number or short phrase: {question}"
-    )
+    finish: str = f"Finish the reasoning, then {_CLOSE}"
+    conclude: str = f"Now answer the original question with {_FORM}: {{question}}"
 
     useful: str = "Are these steps useful for the question? Reply Yes or No."
     correct: str = "Is the last answer correct? Reply Yes or No."
@@ -64,12 +62,12 @@ class Prompts(Settings):
     use_tools: str = (
         "If it helps, think briefly, write one of these tool calls and wait for its result:\n"
         "{tools}\n"
-        'When you know, end with "The answer is" and a single word, number or short phrase.'
+        f"When you know, {_CLOSE}"
     )
     which_image: str = 'In a call, "image": 2 picks the second image.'
     no_action: str = (
-        'That held no valid action and no answer. Write one action as shown, or "The answer is" '
-        "and your answer."
+        "That held no valid action and no answer. Write one action as shown, or your answer "
+        "between <answer> and </answer>."
     )
 
     make_move: str = (
@@ -102,7 +100,7 @@ class Prompts(Settings):
     construct_all: str = "Draw all the auxiliary lines in one block, or write AUX-END for none."
     equations: str = (
         "Write the relations as equations, solve them in a python block with sympy, and print the "
-        'result. Once you have seen it, end with "The answer is" and the value.'
+        "result. Once you have seen it, end with the value between <answer> and </answer>."
     )
 
     before_vote: str = "I have tried several candidates for the next step."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from .answers import Reader
+from ._answers import Reader
 from .calls.budget import Budget
 from .config import StrategyLike
 from .errors import ConfigError

@@ -10,7 +10,7 @@ from .tree import Node, Tree
 T = TypeVar("T")
 
 Limit = Literal["samples", "tokens", "requests", "usd", "seconds"]
-StopReason = Literal["finished", "confident", "solved", "stopped", "error"] | Limit
+StopReason = Literal["finished", "confident", "solved", "stopped", "unreadable", "error"] | Limit
 
 
 class Spend(BaseModel):

@@ -1,7 +1,6 @@
 """A search on llama-server, whose cache is per slot: one call at a time against a free fan-out.
 
-    eval "$(.ci/llama)"
-    python -m benchmarks.llama_server [--questions 2] [--threads 1]
+    python -m benchmarks.llama_server [--questions 2]
 
 Each side gets a fresh server with four slots, and the same charts, questions and seed.
 """
@@ -15,7 +14,7 @@ import time
 from asynctree import Agent, Solver
 from asynctree.strategies import VReST
 from tests.charts import SALES, bar_chart
-from tests.llama import llama_server
+from tests.real_servers import llama_server
 
 SEARCH = VReST(rollouts=2, depth=2, max_tokens=48)
 PROFILES = {"scheduled": {}, "unscheduled": {"per_image": None}}
@@ -36,14 +35,13 @@ def server_cpu():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--questions", type=int, default=2)
-    parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
     luck = random.Random(0)
     charts = [bar_chart({y: luck.randint(10, 99) for y in SALES}) for _ in range(args.questions)]
     cpu, wall = {}, {}
     for name, profile in PROFILES.items():
         before = server_cpu()
-        with llama_server(slots=4, threads=args.threads) as url:
+        with llama_server(slots=4) as url:
             started = time.perf_counter()
             used = asyncio.run(search(url, profile, charts))
             wall[name] = time.perf_counter() - started

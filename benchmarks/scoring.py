@@ -4,14 +4,14 @@
 
 DIR holds a folder of official files for each benchmark, under its name, and `verdicts`, with
 `mathvista.jsonl` and `mathvision.jsonl`: published responses, each with the official extraction
-and verdict. No model is called. Images are not needed.
+and verdict. No model is called: an unclear response is restated as its official extraction.
+ Images are not needed.
 """
 
 import argparse
 from pathlib import Path
-from string import ascii_uppercase
 
-from asynctree.answers import Reader
+from asynctree._answers import Reader
 from asynctree.evaluation.catalog import BENCHMARKS, load
 from asynctree.evaluation.items import read_json
 from asynctree.evaluation.maths import mathvision_item, mathvista_item
@@ -26,9 +26,10 @@ def as_item(name, verdict):
     return (mathvista_item if name == "mathvista" else mathvision_item)(row, "")
 
 
-def scored(benchmark, item, reply, guessing=False):
+def scored(benchmark, item, reply, restated="", guessing=False):
     """What `asynctree eval` makes of a reply, in `accuracy` or in `with_guesses`."""
-    answer = Reader(item.choices).read(reply)
+    reader = Reader(item.choices)
+    answer = reader.read(reply) or reader.reread(reply, f"<answer>{restated}</answer>")
     if answer is None:
         return bool(guessing and benchmark.guess and benchmark.guess(item))
     return benchmark.rule(item, answer)
@@ -40,8 +41,9 @@ def agreement(name, file, verbose):
     for verdict in verdicts:
         item, official = as_item(name, verdict), verdict["official_correct"]
         by_extraction = benchmark.rule(item, verdict["official_extraction"] or "") == official
-        by_response = scored(benchmark, item, verdict["response"], guessing=True) == official
-        strict += scored(benchmark, item, verdict["response"]) == official
+        said = verdict["response"], verdict["official_extraction"] or ""
+        by_response = scored(benchmark, item, *said, guessing=True) == official
+        strict += scored(benchmark, item, *said) == official
         extracted += by_extraction
         raw += by_response
         if verbose and not (by_extraction and by_response):
@@ -62,9 +64,15 @@ def gold_check(name, folder):
     benchmark, items = load(name, folder)
     items, missed = list(items), []
     for item in items:
-        replies = [item.gold, f"The answer is {item.gold}."]
+        replies = [f"<answer>{item.gold}</answer>"]
         if item.choices:
-            replies.append(f"The answer is ({ascii_uppercase[item.choices.index(item.gold)]}).")
+            listed = Reader(item.choices).options.listing().splitlines()
+            label = next(
+                line.split()[0]
+                for line in listed
+                if line.endswith(f") {item.gold}".splitlines()[0])
+            )
+            replies.append(f"<answer>{label}</answer>")
         failed = [reply for reply in replies if not scored(benchmark, item, reply)]
         missed += [(item, reply) for reply in failed[:1]]
     print(f"{name}: {len(items) - len(missed)} of {len(items)} labels score")

@@ -25,7 +25,7 @@ from statistics import NormalDist
 from types import SimpleNamespace
 
 from asynctree import Picture, Profile, Prompts
-from asynctree.answers import Reader
+from asynctree._answers import Reader
 from asynctree.calls.intent import Sample
 from asynctree.search.run import Run
 from asynctree.search.task import Task

@@ -28,6 +28,7 @@ class Anthropic(HttpProvider):
             messages[0]["content"][index]["cache_control"] = {"type": "ephemeral"}
         if request.prefill:
             messages.append({"role": "assistant", "content": request.prefill})
+        format = {"type": "json_schema", "schema": request.schema}
         return {
             "model": self.agent.model_name,
             "messages": messages,
@@ -35,6 +36,7 @@ class Anthropic(HttpProvider):
             "temperature": request.temperature,
             "top_p": request.top_p,
             "stop_sequences": request.stop or None,
+            "output_config": request.schema and {"format": format},
         }
 
     def read(self, body: dict[str, Any]) -> Reply:

@@ -35,6 +35,9 @@ class OpenAICompatible(HttpProvider):
         if request.prefill:
             messages.append({"role": "assistant", "content": request.prefill})
             body |= self.service.prefill_body
+        if request.schema:
+            named = {"name": "answer", "schema": request.schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
         if request.shared is not None:
             body["prompt_cache_options"] = {"mode": "explicit"}
         return body

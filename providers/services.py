@@ -47,7 +47,13 @@ _NO_EFFORT = {"reasoning_effort": "none"}
 _TEMPLATE_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 
-_OPENAI = {"n": 8, "logprobs": 5, "length_field": "max_completion_tokens", "verdict_tokens": 16}
+_OPENAI = {
+    "json_schema": True,
+    "n": 8,
+    "logprobs": 5,
+    "length_field": "max_completion_tokens",
+    "verdict_tokens": 16,
+}
 _OPENAI_MODELS: dict[str, dict[str, Any]] = {
     r"^(gpt-[5-9]|o\d)": {
         "n": 1,
@@ -59,7 +65,7 @@ _OPENAI_MODELS: dict[str, dict[str, Any]] = {
     r"astra|^gpt-6\.\d-sol|^o\d": {"thinking_off": {}},
     r"^gpt-(5\.[6-9]|[6-9])": {"cache_from": 1024},
 }
-_SELF_HOSTED = {"n": 128, "prefill": True, "thinking_off": _TEMPLATE_OFF}
+_SELF_HOSTED = {"n": 128, "prefill": True, "json_schema": True, "thinking_off": _TEMPLATE_OFF}
 
 SERVICES = {
     "openai": Service(
@@ -84,6 +90,7 @@ SERVICES = {
         {
             "logprobs": 0,
             "sampling": (),
+            "json_schema": True,
             "thinking": True,
             "thinking_off": {"thinking": {"type": "disabled"}},
             "max_image_bytes": 5 * 2**20,
@@ -108,6 +115,7 @@ SERVICES = {
         {
             "logprobs": 0,
             "sampling": ("temperature", "top_p"),
+            "json_schema": True,
             "thinking": True,
             "priced_as": "google",
         },
@@ -137,6 +145,8 @@ SERVICES = {
         "http://localhost:8080/v1",
         key_env="LLAMA_API_KEY",
     ),
-    "ollama": Service({"thinking_off": _NO_EFFORT}, "http://localhost:11434/v1"),
+    "ollama": Service(
+        {"json_schema": True, "thinking_off": _NO_EFFORT}, "http://localhost:11434/v1"
+    ),
     "compatible": Service({"n": 16}),
 }

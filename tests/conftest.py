@@ -17,6 +17,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-servers",
+        action="store_true",
+        help="also run the tests that start the servers in .ci/servers. They fail if one does not",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("real_server") and not config.getoption("--real-servers"):
+            item.add_marker(pytest.mark.skip(reason="needs --real-servers"))
+
+
 @pytest.fixture(autouse=True)
 def no_ambient_settings(monkeypatch):
     """No test may find a real key or endpoint in the environment."""

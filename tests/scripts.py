@@ -17,9 +17,25 @@ def final(name, answer):
     return f"{FINAL}\nAnswer: By <{name}>, the answer is {answer}."
 
 
+def is_restatement(request):
+    return "final answer of that reply" in request.messages[-1].text
+
+
+def restating(replies, restatements, **options):
+    """Gives the replies in turn. Asked to restate one, it looks it up in `restatements`."""
+    replies = cycle(replies)
+
+    def reply(request):
+        if is_restatement(request):
+            return f"<answer>{restatements.get(request.messages[1].text, '')}</answer>"
+        return next(replies)
+
+    return FakeProvider(reply, **options)
+
+
 def last_name(request):
     """The name of the step that a prompt's chain ends on, or "" at the root."""
-    return ["", *re.findall(r"<(\w+)>", request.text)][-1]
+    return ["", *re.findall(r"<(?!answer>)(\w+)>", request.text)][-1]
 
 
 def scripted(tree, verdicts, rollouts=None, **options):

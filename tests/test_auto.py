@@ -63,11 +63,20 @@ async def test_a_verifier_that_tells_answers_apart_overturns_the_majority(chart)
 async def test_a_verifier_that_cannot_does_not(chart):
     # It likes answer 2 better on average, but its verdicts on that answer are all over the place.
     for_two = cycle([1.0, 1.0, 0.0])
-    model = reasoner([1, 2, 1], lambda request: next(for_two) if "is 2" in request.text else 0.1)
+    model = reasoner([1, 2, 1], lambda request: next(for_two) if "is 2" in request.text else 0.0)
 
     result = await solve(chart, "Which?", model=model, strategy=Auto(effort="low"))
 
     assert result.answer == "1"
+
+
+async def test_a_leader_among_many_rivals_is_not_called_confident(chart):
+    model = reasoner([1, 2, 3, 1, 4, 5, 1, 6, 7, 1, 8, 9, 1, 10, 11])
+
+    result = await solve(chart, "Which?", model=model, strategy=Vote(samples=40, early_stop=True))
+
+    assert (result.answer, result.stop_reason) == ("1", "finished")
+    assert result.usage.samples < 40 and result.confidence < 0.5
 
 
 async def test_a_short_replys_probability_counts_as_evidence(chart):
@@ -76,7 +85,7 @@ async def test_a_short_replys_probability_counts_as_evidence(chart):
 
     result = await solve(chart, "Which?", model=model)
 
-    assert (result.answer, result.stop_reason, result.usage.samples) == ("42", "confident", 4)
+    assert (result.answer, result.stop_reason, result.usage.samples) == ("42", "finished", 4)
     assert result.confidence == approx((2 + 20 * 0.6) / (4 + 20 + 1))
 
 
@@ -122,13 +131,27 @@ async def test_one_models_probability_does_not_outvote_other_models(chart):
     assert (await solve(chart, "Which?", model=[sure, *others])).answer == "42"
 
 
-@pytest.mark.parametrize("strategy", [Vote, VReST, Pheromone])
-async def test_the_early_stop_is_off_unless_asked_for(chart, strategy):
-    full = await solve(chart, "Which?", model=FakeProvider("42"), strategy=strategy())
-    early = await solve(
-        chart, "Which?", model=FakeProvider("42"), strategy=strategy(early_stop=True)
-    )
+def stepper():
+    """Takes a new step, and then always answers 42."""
+    numbers = count()
+
+    def reply(request):
+        return (
+            f"What is part {next(numbers)}?\nAnswer: 1" if "step 1 only" in request.text else "42"
+        )
+
+    return FakeProvider(reply)
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [Vote(), VReST(width=6, c=9, parallel=2, rollouts=30), Pheromone(width=10, iterations=10)],
+)
+async def test_the_early_stop_saves_samples_and_is_off_unless_asked_for(chart, strategy):
+    stopping = strategy.model_copy(update={"early_stop": True})
+
+    full = await solve(chart, "Which?", model=stepper(), strategy=strategy)
+    early = await solve(chart, "Which?", model=stepper(), strategy=stopping)
 
     assert (full.stop_reason, early.stop_reason, early.answer) == ("finished", "confident", "42")
-    spent = [one.usage.samples + one.tree.root.visits for one in (early, full)]
-    assert spent[0] < spent[1]
+    assert early.usage.samples < full.usage.samples

@@ -115,10 +115,16 @@ async def test_a_failure_is_replayed_but_recording_tries_it_again(place):
     assert same(mended, await ask(replay(place)))
 
 
-async def test_format_1_still_replays():
-    result = await ask(replay(FORMAT_1), strategy={**VOTE, "samples": 4})
+async def test_format_1_replays_under_its_own_prompts():
+    chain = 'Think step by step, then end with "The answer is" and a single word, number or '
+    chain += "short phrase."
+    config = {"prompts": {"chain": chain}}
+
+    result = await ask(replay(FORMAT_1), strategy={**VOTE, "samples": 3}, config=config)
+
     assert (result.votes, result.usage.requests) == ({"42": 2, "41": 1}, 0)
-    assert "overloaded" in result.notes[0]
+    with pytest.raises(ReplayMiss, match="recorded with prompts version 1"):
+        await ask(replay(FORMAT_1))
 
 
 @pytest.mark.parametrize(

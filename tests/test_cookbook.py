@@ -107,7 +107,7 @@ def test_charts_to_csv(run, server, tmp_path):
         "clear.png": ["The answer is -5."],
         "=formula.png": ["The answer is =SUM(A1:A9)."],
         "split.png": ["The answer is 1.", "The answer is 2."],
-        "unknown.png": ["It cannot be determined."],
+        "unknown.png": ["I can't help with that."],
     }
     folder, by_image = tmp_path / "charts", {}
     folder.mkdir()

@@ -246,7 +246,7 @@ async def test_votes_survive_three_failures_in_ten(charts, n):
 @pytest.mark.parametrize("fault", ["gone", error(401), error(500), RESET])
 async def test_a_dead_agent_is_dropped_while_another_lives(server, chart, fault):
     def script(seen):
-        if seen.is_verdict or "step 3" in seen.text:
+        if seen.is_verdict or "original question" in seen.text:
             return helpful(seen)
         return f"Sub-question 1: What is bar {seen.number}?\nAnswer 1: It is {seen.number}."
 

@@ -6,9 +6,9 @@ from asynctree import Agent, Solver
 from asynctree.strategies import Vote, VReST
 
 from .charts import SALES
-from .llama import INSTALLED, llama_server
+from .real_servers import llama_server
 
-pytestmark = [pytest.mark.model, pytest.mark.skipif(not INSTALLED, reason="run .ci/llama first")]
+pytestmark = [pytest.mark.model, pytest.mark.real_server]
 
 QUESTION = "Which year has the highest bar?"
 

@@ -1,16 +1,19 @@
 """The pheromone paper's equations against values worked out on paper, and our decisions."""
 
 import asyncio
+from collections import Counter
+from itertools import count
+from random import Random
 
 import pytest
 from pytest import approx
 
-from asynctree import ProviderError, mine_chains, solve
+from asynctree import Completion, ProviderError, mine_chains, solve
 from asynctree.search.selection import reinforce, running_mean
 from asynctree.strategies import Pheromone
 from asynctree.testing import FakeProvider
 
-from .scripts import final, named, scripted, step
+from .scripts import final, last_name, named, scripted, step
 
 FLAT = {"": [final("a", 1), final("b", 2), final("c", 3)]}
 FLAT_VERDICTS = {"a": 0.8, "b": 0.6, "c": 0.2}
@@ -113,7 +116,7 @@ async def test_mining_rewards_the_known_answer_and_never_shows_it_to_a_model(cha
 
     chains = await mine_chains(chart, "Which?", "7531.0", model=model)
 
-    assert [[(node.answer, node.reward) for node in chain] for chain in chains] == [[("7531", 1)]]
+    assert [[(node.answer, node.reward) for node in chain] for chain in chains] == [[("7,531", 1)]]
     assert not any("7531.0" in request.text for request in model.requests)
 
 
@@ -121,3 +124,46 @@ async def test_a_chain_whose_verdict_failed_still_votes(chart):
     model = scripted(FLAT, {"a": 0.02, "b": ProviderError("overloaded"), "c": 0.1})
 
     assert (await search(chart, model)).answer == "2"
+
+
+async def test_a_chain_whose_verdict_failed_lays_no_pheromone(chart):
+    model = scripted({"": [step("a")]}, {"end": Completion("Perhaps")})
+
+    a = named(await search(chart, model, iterations=1, width=1), "a")
+
+    assert (a.visits, a.value, a.pheromone) == (1, None, 1)
+
+
+def endless(name, numbers):
+    """Always has a new step, and answers with its own name when told to finish."""
+
+    def reply(request):
+        asks_step = request.text.endswith("only.")
+        return step(f"s{next(numbers)}") if asks_step else f"The answer is {name}."
+
+    return FakeProvider(reply, verdicts=lambda one: Random(last_name(one)).random(), name=name)
+
+
+async def test_two_agents_propose_alike_and_each_finishes_its_own_steps(chart):
+    numbers = count()
+
+    tree = (await search(chart, [endless(name, numbers) for name in "xy"], alpha=0)).tree
+
+    proposed = Counter(node.agent for node in tree.nodes if node.kind == "step")
+    rollouts = {(tree.nodes[n.parent].agent, n.answer) for n in tree.nodes if n.kind == "chain"}
+    assert proposed["x"] == proposed["y"]
+    assert rollouts == {("x", "x"), ("y", "y")}
+
+
+async def test_overlapping_iterations_spread_out(chart):
+    result = await search(chart, scripted(FLAT, FLAT_VERDICTS), iterations=3, parallel=3)
+
+    assert [named(result, name).visits for name in "abc"] == [1, 1, 1]
+
+
+async def test_overlapping_iterations_each_expand_a_node_and_so_grow_deep(chart):
+    tree = (await search(chart, endless("x", count()), parallel=5)).tree
+
+    steps = [node for node in tree.nodes if node.kind == "step"]
+    assert len({node.parent for node in steps}) == 15
+    assert max(node.depth for node in steps) > 3

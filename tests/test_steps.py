@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asynctree import Profile, solve
-from asynctree.search import step_format
+from asynctree import NoAnswerError, Profile, solve
+from asynctree._answers import steps as step_format
 from asynctree.strategies import VReST
 from asynctree.testing import FakeProvider
 
@@ -23,8 +23,10 @@ async def one_chain(chart, model, **options):
         "Sub-question 1: Now we can answer the question: the sum?\nAnswer 1: The answer is 55.",
         "Now we can answer the question. The answer is 55.",
         "**Sub-question 1:** Now we can answer the question.\n**Answer 1:** 55",
-        f"Sub-question 1: {QUESTION}\nAnswer 1: 55.",
-        "Sub-question 1: 24 + 31\nAnswer: 55",
+        "Sub-question 1: Now we can answer the question.\n"
+        "Answer 1: The 2019 value is 24 (from Sub-question 1) and ... The answer is 55.",
+        "Sub-question 1: Now we can answer the question.\nAnswer 1: 24 + 31. <answer>55</answer>",
+        "Sub-question 1: 55.",
         "<think>Sub-question 1: why?</think>55",
         "Now, we can answer the original question.\nAnswer 1: They are 24 and 31.\n**Answer:** 55",
         "Answer: 55",
@@ -51,6 +53,12 @@ async def test_the_phrase_or_a_bare_answer_ends_a_chain(chart, reply):
         "Sure!\n\n**Sub-question 1:** What is the total for 2019?\n**Answer 1:** \\boxed{24}",
         f"{SUB}\nSub-question 2: Now we can answer the question.\nAnswer 2: The answer is 24.",
         "Step 1: The first bar, for the year 2019, reaches a height of 24.",
+        "**Step 1:** The 2019 bar shows 24.",
+        "Step 1: Read the bar. The answer is 24.",
+        "Answer 2: 24",
+        "Answer 3: The 2019 value is 24 (from Sub-question 1) and ... The answer is 55.",
+        f"Sub-question 1: {QUESTION}\nAnswer 1: 24.",
+        "The bar shows 24.",
     ],
 )
 async def test_the_answer_to_a_sub_question_never_does(chart, reply):
@@ -58,6 +66,33 @@ async def test_the_answer_to_a_sub_question_never_does(chart, reply):
 
     assert [step.answer for step in result.steps] == [None, "55"]
     assert "24" in result.steps[0].text
+
+
+async def test_the_closing_marker_is_never_the_answer(chart):
+    with pytest.raises(NoAnswerError):
+        await one_chain(chart, FakeProvider("Now we can answer the question"))
+
+    model = FakeProvider(["Now we can answer the question", "55"])
+    assert (await one_chain(chart, model)).answer == "55"
+
+
+async def test_a_label_counts_only_at_the_start_of_a_line(chart):
+    cites = "Sub-question 1: What is the sum?\nAnswer 1: 24 (as Sub-question 2: asks) and 31"
+    model = FakeProvider([cites, "55"])
+
+    result = await one_chain(chart, model)
+
+    assert result.steps[0].text.endswith("asks) and 31")
+    assert all(stop.startswith("\n") for stop in model.requests[0].stop)
+
+
+async def test_a_verdict_is_not_told_to_solve_the_question(chart):
+    model = FakeProvider([SUB, "55"])
+
+    await one_chain(chart, model)
+
+    verdicts = [request.text for request in model.requests if request.logprobs]
+    assert verdicts and not any("Solve it" in text for text in verdicts)
 
 
 async def test_a_model_that_repeats_earlier_steps_is_read_from_the_new_one(chart):
@@ -109,7 +144,8 @@ async def test_a_chain_that_goes_in_circles_is_asked_to_conclude(chart):
      "why", "42", step_format.FINAL]
 ) | st.text(max_size=4)).map("".join))  # fmt: skip
 def test_any_reply_is_at_most_one_step(reply):
-    if step := step_format.read(reply, 1, QUESTION):
+    if step := step_format.read(reply, 1):
         assert step.question or step.answer
         assert "\n" not in step.question
-        assert " Sub-question 2:" not in step.text
+        assert "\nSub-question 2:" not in step.answer
+        assert not (step.final and step_format.FINAL in step.answer)

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from asynctree import Completion, ConfigError, Solver, solve
+from asynctree import Completion, ConfigError, Profile, ProviderError, Solver, solve
 from asynctree.search.selection import ucb
 from asynctree.strategies import ToT, VReST
 from asynctree.testing import FakeProvider
@@ -171,3 +171,18 @@ async def test_unreadable_verdicts_on_one_question_do_not_change_the_next(chart)
     results = [await solver.solve(chart, question) for question in ("First?", "Second?")]
 
     assert [result.steps[0].method for result in results] == ["stated", "logprobs"]
+
+
+async def test_one_bad_request_does_not_end_the_search(chart):
+    model = FakeProvider([ProviderError("HTTP 400", status=400), "7", "7"], profile=Profile(n=5))
+
+    assert (await search(chart, model)).answer == "7"
+
+
+async def test_a_chain_that_breaks_off_backs_up_nothing(chart):
+    model = scripted({**TREE, "a": [Completion("", "refusal")]}, VERDICTS)
+
+    result = await search(chart, model)
+
+    assert (named(result, "a").reward, named(result, "a").value) == (approx(0.6), 0)
+    assert result.answer == "2"

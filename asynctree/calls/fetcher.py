@@ -149,11 +149,12 @@ class Fetcher:
             flight.outcomes |= dict.fromkeys(keys, Failure(stop.limit))
         else:
             # A server may give fewer than were asked for. `fetch` then asks for the rest.
-            fresh = dict(zip(keys, samples, strict=False))
+            outcomes = dict(zip(keys, samples, strict=False))
+            fresh = {key: one for key, one in outcomes.items() if isinstance(one, Sample)}
             if self.recording:
                 entries = {key: _entry(order.describe(key), one) for key, one in fresh.items()}
                 fresh = _samples(await self.recording.add(entries))
-            flight.outcomes |= fresh
+            flight.outcomes |= outcomes | fresh
             flight.paid |= fresh.keys()
 
 

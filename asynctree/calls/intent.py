@@ -21,6 +21,8 @@ class Call:
     stop: tuple[str, ...] = ()
     prefill: str = ""
     """A hint, like `stop`: the reply must be readable when the service takes neither."""
+    schema: dict[str, Any] | None = None
+    """A JSON Schema for the reply. It is a hint too, and takes the place of `prefill`."""
     logprob: bool = False
     """Also report how likely the reply was, where the service can."""
     verdict: Method | None = None
@@ -80,6 +82,8 @@ class Failure:
     reason: StopReason
     message: str = ""
     fatal: bool = False
+    cut_off: bool = False
+    """Whether it had begun, and the limit left it no room to end."""
 
 
 Outcome = Sample | Failure

@@ -3,16 +3,16 @@
 import logging
 import math
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..answers import without_thinking
+from .._answers import verdicts, without_thinking
 from ..errors import ProviderError
 from ..images import Picture
-from . import verdicts
-from .budget import Meter
-from .intent import Bill, Call, Method, Sample
+from .budget import Exhausted, Meter
+from .intent import Bill, Call, Failure, Outcome, Sample
 from .provider import Completion, Message, Profile, Reply, Request, estimate_input
 from .refusals import lesson
 from .sender import Sender
@@ -20,6 +20,7 @@ from .sender import Sender
 log = logging.getLogger("asynctree")
 
 _MAX_LESSONS = 12
+_LOOP_RATIO = 0.12  # prose compresses to about a half
 _UNSUITABLE = (
     "the first token of a verdict was neither Yes nor No, so the verdict was stated in words. "
     "If this judge thinks first, turn its thinking off or choose another judge"
@@ -35,17 +36,42 @@ class Model:
         self.profile = profile
         self._gave_logprobs = False
         self._most_choices = 1
+        self._room: dict[int, int] = {}  # for each length limit, the one that replies needed
 
     def per_request(self, call: Call) -> int:
         return self.profile.n if call.temperature > 0 else 1  # vLLM refuses greedy batches
 
     async def sample(
         self, call: Call, n: int, seed: int, meter: Meter, *, repeated: bool
+    ) -> list[Outcome]:
+        """Between 1 and `n` samples. `repeated` says that more calls will share the prefix.
+
+        If one is cut off, all are drawn again with twice the room: keeping those that ended would
+        favour short replies.
+        """
+        first = room = self._room.get(call.max_tokens, call.max_tokens)
+        samples = await self._sample(call, room, n, seed, meter, repeated)
+        while cut := [one.text for one in samples if one.finish == "length"]:
+            if room >= self.profile.max_reply_tokens or (room > first and all(map(_loops, cut))):
+                return list(samples)
+            room *= 2
+            try:
+                samples = await self._sample(call, room, n, seed, meter, repeated)
+            except Exhausted as stop:
+                return _keep_finished(samples, Failure(stop.limit, cut_off=True))
+            except ProviderError as error:
+                if error.retry or error.fatal:
+                    return _keep_finished(samples, Failure("error", str(error), error.fatal))
+                return list(samples)  # the context has no more room
+        self._room[call.max_tokens] = max(room, self._room.get(call.max_tokens, 0))
+        return list(samples)
+
+    async def _sample(
+        self, call: Call, room: int, n: int, seed: int, meter: Meter, repeated: bool
     ) -> list[Sample]:
-        """Between 1 and `n` samples. `repeated` says that more calls will share the prefix."""
         started, note = time.monotonic(), None
         while True:
-            request, reply = await self._send(call, n, seed, meter, repeated)
+            request, reply = await self._send(call, room, n, seed, meter, repeated)
             if _needs_room(call, request, reply.completions):
                 self._learn({"thinking": True, "thinking_off": {}})
                 continue
@@ -62,13 +88,13 @@ class Model:
             ]
 
     async def _send(
-        self, call: Call, n: int, seed: int, meter: Meter, repeated: bool
+        self, call: Call, room: int, n: int, seed: int, meter: Meter, repeated: bool
     ) -> tuple[Request, Reply]:
         learned: dict[str, Any] = {}
         lessons = 0
         while True:
             profile = self.profile.model_copy(update=learned) if learned else self.profile
-            request = await _request(call, profile, n, seed, repeated)
+            request = await _request(replace(call, max_tokens=room), profile, n, seed, repeated)
             try:
                 sent = await self.sender.send(
                     request, meter, min(call.max_tokens, request.max_tokens)
@@ -132,16 +158,18 @@ async def _request(call: Call, profile: Profile, n: int, seed: int, repeated: bo
     # Some servers report logprobs after temperature. At 1 that changes nothing.
     sampling = {"temperature": 1.0 if by_logprobs else call.temperature, "top_p": call.top_p}
     allowed = {name: sampling[name] for name in sampling if tunable and name in profile.sampling}
+    schema = call.schema if profile.json_schema else None
     return Request(
         messages=await _fit(messages, profile),
-        max_tokens=max_tokens + thinks * profile.thinking_tokens,
+        max_tokens=min(max_tokens + thinks * profile.thinking_tokens, profile.max_reply_tokens),
         n=min(n, profile.n),
         temperature=allowed.get("temperature"),
         top_p=allowed.get("top_p"),
         seed=seed if "seed" in profile.sampling else None,
         # Both would act on the thinking and not on the reply.
         stop=call.stop if profile.stop and not thinks else (),
-        prefill=call.prefill if profile.prefill and not thinks else "",
+        prefill=call.prefill if profile.prefill and not (thinks or schema) else "",
+        schema=schema,
         logprobs=logprobs,
         body={} if thinks else profile.thinking_off,
         shared=_shared_parts(messages[0], profile) if repeated else None,
@@ -179,6 +207,17 @@ async def _fit(messages: tuple[Message, ...], profile: Profile) -> tuple[Message
     return tuple(fitted)
 
 
+def _loops(text: str) -> bool:
+    """Whether a reply ends by repeating itself, so that more room will not help."""
+    tail = text[-1000:].encode()
+    return len(zlib.compress(tail)) - 20 < _LOOP_RATIO * len(tail) and len(tail) > 100
+
+
+def _keep_finished(samples: Sequence[Sample], failure: Failure) -> list[Outcome]:
+    """A failure is not cached, so a run with more room can draw those samples again."""
+    return [failure if one.finish == "length" else one for one in samples]
+
+
 def _thinks(call: Call, profile: Profile) -> bool:
     return profile.thinking and not (call.verdict and profile.thinking_off)
 
@@ -205,14 +244,14 @@ def _read(
     if not text.lstrip().startswith(request.prefill):  # llama.cpp repeats the prefill
         text = request.prefill + text
     text = without_thinking(text)
+    if call.verdict and request.logprobs:
+        yes, no = verdicts.from_logprobs(completion.first_token or ()) or (None, None)
+        return Sample(text, yes=yes, no=no, method="logprobs", note=note, bill=bill)
     if call.verdict:
-        if request.logprobs:
-            odds = verdicts.from_logprobs(completion.first_token or ())
-        else:
-            odds = verdicts.from_words(text)
-        yes, no = odds or (None, None)
-        method: Method = "logprobs" if request.logprobs else "stated"
-        return Sample(text, yes=yes, no=no, method=method, note=note, bill=bill)
+        if completion.finish == "length" and not verdicts.opens_with_verdict(text):
+            return Sample(text, "length", note=note, bill=bill)
+        yes, no = verdicts.from_words(text) or (None, None)
+        return Sample(text, yes=yes, no=no, method="stated", note=note, bill=bill)
     logprob = completion.logprob
     usable = logprob is not None and math.isfinite(logprob) and text == completion.text.strip()
     return Sample(text, completion.finish, logprob if usable else None, note=note, bill=bill)

@@ -23,6 +23,10 @@ class Profile(Settings):
     sampling: tuple[Literal["temperature", "top_p", "seed"], ...] = ("temperature", "top_p", "seed")
     stop: bool = True
     prefill: bool = False
+    json_schema: bool = False
+    """Whether a reply can be held to a JSON Schema."""
+    max_reply_tokens: PositiveInt = 16384
+    """The highest length limit. A reply that is cut off gets more room, up to this."""
     verdict_tokens: PositiveInt = 1
     """The length limit when only the first token matters."""
 
@@ -72,6 +76,8 @@ class Request:
     stop: tuple[str, ...] = ()
     prefill: str = ""
     """The start of the reply, for the model to continue."""
+    schema: dict[str, Any] | None = None
+    """A JSON Schema that the reply must follow."""
     logprobs: int = 0
     """Report each token's log-probability, and this many alternatives for the first token."""
     body: dict[str, Any] = field(default_factory=dict)

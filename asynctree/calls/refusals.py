@@ -60,6 +60,10 @@ def _hints(said: str, request: Request) -> Changes:
         return {"stop": False}
     if request.prefill and re.search(_PREFILL, said):
         return {"prefill": False}
+    if request.schema and re.search(
+        r"response_?format|schema|output_config|structured|grammar", said
+    ):
+        return {"json_schema": False}
     if request.shared is not None and re.search(r"cache_control|prompt_cache", said):
         return {"cache_from": None}
     return {}
@@ -92,6 +96,9 @@ def _length(said: str, request: Request) -> Changes:
         return {}
     if re.search(_UNKNOWN, said):
         return {"length_field": _OTHER_LENGTH[profile.length_field]}
+    limit = re.search(r"(?:max_model_len=|at most |> )(\d+)", said)
+    if limit and 0 < int(limit[1]) < request.max_tokens:
+        return {"max_reply_tokens": int(limit[1])}
     if request.max_tokens == profile.verdict_tokens < 16:
         return {"verdict_tokens": 16}
     roomy = profile.thinking and request.max_tokens > profile.thinking_tokens

@@ -11,7 +11,7 @@ import typer
 from ..calls.agent import Agent
 from ..calls.backend import build_backend
 from ..calls.budget import Budget, Meter
-from ..calls.intent import Call, Sample
+from ..calls.intent import Call, Failure, Sample
 from ..calls.model import Model
 from ..calls.provider import Message
 from ..concurrency import each
@@ -132,7 +132,12 @@ async def _honours_n(model: Model) -> _Finding:
 
 
 async def _ask(model: Model, call: Call, n: int = 1) -> list[Sample]:
-    return await model.sample(call, n, 0, Meter(Budget()), repeated=False)
+    samples = []
+    for outcome in await model.sample(call, n, 0, Meter(Budget()), repeated=False):
+        if isinstance(outcome, Failure):
+            raise ProviderError(outcome.message)
+        samples.append(outcome)
+    return samples
 
 
 def _prompt(*parts: str | Picture) -> tuple[Message, ...]:

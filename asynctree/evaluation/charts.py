@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import chain, zip_longest
 from pathlib import Path
 
-from ..answers import canonical
+from .._answers import canonical
 from ..errors import ConfigError
 from .items import Benchmark, Hub, Item, Row, find, near, read_json
 from .rules import NUMBER, bare, number, same_answer, without_unit

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import IO, Any
 
-from ..answers import Reader, canonical
+from .._answers import Reader, canonical
 from ..errors import ConfigError
 from ..images import load_picture
 from ..question import MAX_QUESTION

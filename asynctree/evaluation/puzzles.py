@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..answers import Reader
+from .._answers import Reader
 from ..errors import ConfigError
 from ..question import Question
 from ..tools import Navigation, Tiling
@@ -45,6 +45,9 @@ class _PlanReader(Reader):
             if actions:
                 return json.dumps([{k: a[k] for k in self._fields if k in a} for a in actions])
         return None
+
+    def worth_restating(self, reply: str) -> bool:
+        return False  # the actions are the plan, and words about them are not
 
 
 @dataclass(frozen=True)

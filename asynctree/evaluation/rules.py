@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ..answers import canonical
+from .._answers import canonical
 from .items import Item
 
 _DIGITS = r"(?:\d{1,40}(?:\.\d{1,40})?|\.\d{1,40})"

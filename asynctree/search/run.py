@@ -15,6 +15,9 @@ from .rounds import Job, Json, Rounds
 from .task import Task
 from .team import Member, Team
 
+_MAX_UNREADABLE = 5
+_QUOTED = 200
+
 
 @dataclass(frozen=True)
 class Ask:
@@ -64,6 +67,8 @@ class Run:
         self._repeated = repeated
         self._on_event = on_event
         self._notes: Counter[str] = Counter()
+        self._unreadable: list[str] = []
+        self._any_read = False
 
     @property
     def stopped(self) -> bool:
@@ -134,8 +139,20 @@ class Run:
     def note(self, text: str) -> None:
         self._notes[text] += 1
 
+    def note_readings(self, readings: Sequence[tuple[str, str | None]]) -> None:
+        """Take in replies with their answers. Stop if there are several and none has one."""
+        self._unreadable += [reply for reply, answer in readings if answer is None]
+        self._any_read |= any(answer is not None for _, answer in readings)
+        if len(self._unreadable) >= _MAX_UNREADABLE and not self._any_read:
+            self.stop_reason = self.stop_reason or "unreadable"
+
     def notes(self) -> list[str]:
         dropped = [f"{m.name} was dropped: {m.dropped}" for m in self.team.members if m.dropped]
+        if self._unreadable:
+            first, count = self._unreadable[0], len(self._unreadable)
+            quote = first if len(first) <= _QUOTED else f"...{first[-_QUOTED:]}"
+            replies = "a reply" if count == 1 else f"{count} replies"
+            dropped.append(f"{replies} held no answer that fits the question: {quote!r}")
         return dropped + [
             f"{text} ({n} times)" if n > 1 else text for text, n in self._notes.items()
         ]
@@ -169,6 +186,7 @@ class Run:
         for outcome in outcomes:
             if isinstance(outcome, Failure) and outcome.reason != "error":
                 self.stop_reason = self.stop_reason or outcome.reason
+                lost += outcome.cut_off
             elif isinstance(outcome, Sample) and outcome.finish == "stop":
                 samples.append(outcome)
             else:
@@ -183,6 +201,8 @@ class Run:
 
 
 def _trouble(outcome: Outcome) -> str | None:
+    if isinstance(outcome, Failure) and outcome.cut_off:
+        return "a reply was cut off, and the budget left no room for it"
     if isinstance(outcome, Failure):
         return f"a sample failed: {outcome.message}" if outcome.reason == "error" else None
     endings = {

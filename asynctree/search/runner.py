@@ -16,6 +16,7 @@ from ..events import Event, LeaderEvent, ResultEvent
 from ..result import Limit, Result, Usage
 from ..settings import digest
 from .journal import Journal
+from .reading import read_answers
 from .rounds import Rounds
 from .run import Ask, Run
 from .task import Task
@@ -23,6 +24,7 @@ from .team import Member, Team
 from .voting import Tally, tally
 
 _LAST_RESORT_TOKENS = 96
+_CONFIDENT = 0.7
 
 
 class Search(Protocol):
@@ -114,7 +116,8 @@ class Runner:
         call = Call(run.task.prompt(run.task.prompts.direct), _LAST_RESORT_TOKENS)
         (drawn,) = await run.draw([Ask(call, run.team.agents[0])])
         for sample in drawn.samples:
-            if (answer := run.task.reader.read(sample.text)) is not None:
+            (answer,) = await read_answers(run, [(sample.text, drawn.agent)])
+            if answer is not None:
                 self._last_resort = sample.text, drawn.agent, answer
 
     def _conclude(self, usage: Usage) -> Result[Any]:
@@ -128,6 +131,8 @@ class Runner:
             raise NoAnswerError(
                 self._why_no_answer(), usage, run.tree, run.stop_reason or "finished"
             )
+        if run.stop_reason == "confident" and chosen.confidence < _CONFIDENT:
+            run.stop_reason = "finished"  # the leader will hold, but only among many rivals
         result: Result[Any] = Result(
             question=run.task.question,
             strategy=self._strategy.name,

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..answers import is_refusal, stated_answer
+from .._answers import is_refusal
+from .._answers import steps as step_format
+from .._answers.steps import Step
 from ..calls.intent import Call
 from ..calls.provider import Message
 from ..tree import Node
-from . import step_format
-from .run import Ask, Drawn, Run
-from .step_format import Step
+from .reading import read_answers
+from .run import Ask, Run
 from .team import Member
 
 
@@ -49,9 +50,7 @@ class _Proposal:
 
 def about(run: Run, node: Node, instruction: str, *, images: bool = True) -> tuple[Message, ...]:
     """A prompt about the chain that leads to `node`. All such prompts share a prefix."""
-    chain = run.tree.chain(node)
-    rules = run.task.prompts.step_format if any(map(step_format.is_pair, chain)) else ""
-    return run.task.prompt(rules, step_format.write(chain), instruction, images=images)
+    return run.task.prompt(step_format.write(run.tree.chain(node)), instruction, images=images)
 
 
 async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> list[list[Node]]:
@@ -60,17 +59,21 @@ async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> lis
         Ask(style.call(about(run, one.node, instruction)), one.agent, one.n, one.draw)
         for one, style, instruction in branches
     ]
-    results = zip(branches, await run.draw(asks), strict=True)
-    return [_end_chains(run, branch.node, drawn) for (branch, _, _), drawn in results]
-
-
-def _end_chains(run: Run, parent: Node, drawn: Drawn) -> list[Node]:
-    ends = [
-        run.grow(parent, "chain", one.text, drawn.agent, answer=answer, logprob=one.logprob)
-        for one in drawn.samples
-        if (answer := run.task.reader.read(one.text)) is not None
-    ]
-    parent.lost += drawn.lost + len(drawn.samples) - len(ends)
+    results = await run.draw(asks)
+    replies = [(sample.text, drawn.agent) for drawn in results for sample in drawn.samples]
+    answers = dict(zip(replies, await read_answers(run, replies), strict=True))
+    ends: list[list[Node]] = []
+    for (branch, _, _), drawn in zip(branches, results, strict=True):
+        ends.append([])
+        branch.node.lost += drawn.lost
+        for one in drawn.samples:
+            if (answer := answers[one.text, drawn.agent]) is None:
+                branch.node.lost += 1
+                continue
+            node = run.grow(
+                branch.node, "chain", one.text, drawn.agent, answer=answer, logprob=one.logprob
+            )
+            ends[-1].append(node)
     return ends
 
 
@@ -83,18 +86,24 @@ async def propose(run: Run, branches: Sequence[Branch], style: Style, max_depth:
     ]
     proposals = []
     for branch, conclude, drawn in zip(branches, last, await run.draw(asks), strict=True):
-        steps = [_read(run, one.text, branch.node.depth + 1, conclude) for one in drawn.samples]
+        steps = [_read(one.text, branch.node.depth + 1, conclude) for one in drawn.samples]
         proposals += [_Proposal(branch.node, drawn.agent, step) for step in steps if step]
         branch.node.lost += drawn.lost + steps.count(None)
     await _answer(run, [one for one in proposals if not one.step.answer], style)
+    finals = [
+        (one.step.answer, one.agent) for one in proposals if one.step.final and one.step.answer
+    ]
+    answers = dict(zip(finals, await read_answers(run, finals), strict=True))
     for proposal in proposals:
-        _commit(run, proposal)
+        _commit(run, proposal, answers.get((proposal.step.answer, proposal.agent)))
 
 
 def _must_conclude(run: Run, node: Node, max_depth: int) -> bool:
-    """At the depth limit, or when the chain has begun to ask the same thing again."""
+    """At the depth limit, or when the chain asks the question or one of its own again."""
     *earlier, latest = [one.text.partition("\n")[0] for one in run.tree.chain(node)] or [""]
-    circling = any(step_format.same_question(latest, question) for question in earlier)
+    circling = any(
+        step_format.same_question(latest, question) for question in [*earlier, run.task.question]
+    )
     return circling or node.depth + 1 >= max_depth
 
 
@@ -112,10 +121,10 @@ def _step_call(run: Run, node: Node, style: Style, conclude: bool) -> Call:
     return replace(call, prefill=label, stop=step_format.stop_strings(number))
 
 
-def _read(run: Run, reply: str, number: int, conclude: bool) -> Step | None:
+def _read(reply: str, number: int, conclude: bool) -> Step | None:
     if conclude:
-        return Step(f"{step_format.FINAL}.", reply, final=True) if reply else None
-    return step_format.read(reply, number, run.task.question)
+        return step_format.final_step(reply) if reply else None
+    return step_format.read(reply, number)
 
 
 def _follow_up(run: Run, node: Node, step: Step, style: Style) -> Call:
@@ -139,16 +148,19 @@ async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Style) -> No
     ]
     for proposal, drawn in zip(unanswered, await run.draw(asks), strict=True):
         if drawn.samples and not is_refusal(drawn.samples[0].text):
-            proposal.step = replace(proposal.step, answer=drawn.samples[0].text)
+            text, step = drawn.samples[0].text, proposal.step
+            proposal.step = (
+                step_format.final_step(text) if step.final else replace(step, answer=text)
+            )
 
 
-def _commit(run: Run, proposal: _Proposal) -> None:
+def _commit(run: Run, proposal: _Proposal, answer: str | None) -> None:
     step = proposal.step
-    answer = run.task.reader.read(step.answer) if step.final else None
     if not step.answer or (step.final and answer is None):
         proposal.parent.lost += 1
         return
-    if answer and not stated_answer(step.answer) and len(step.answer.split()) <= 6:
+    answer = answer if step.final else None
+    if answer and step.answer.rstrip(".") == answer.rstrip("."):
         step = replace(step, answer=f"The answer is {answer.rstrip('.')}.")
     run.grow(
         proposal.parent,

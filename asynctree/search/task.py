@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..answers import Reader
+from .._answers import Reader
 from ..calls.provider import Message
 from ..images import Picture
 from ..prompts import Prompts
@@ -27,10 +27,15 @@ class Task:
         """The question with its choices and the kind of answer that it needs."""
         lines = [self.prompts.question.format(question=self.question)]
         if self.reader.choices:
-            lines.append(self.prompts.choices.format(choices=self.reader.lettered()))
+            lines.append(self.prompts.choices.format(choices=self.reader.options.listing()))
         elif self.reader.kind:
             lines.append(self.prompts.answer_type.format(kind=self.reader.kind))
         return "\n".join(lines)
+
+    @cached_property
+    def restate_prompt(self) -> str:
+        kind = self.reader.kind and self.prompts.answer_type.format(kind=self.reader.kind)
+        return " ".join(filter(None, [self.prompts.restate, kind]))
 
     def prompt(self, *paragraphs: str, images: bool = True) -> tuple[Message, ...]:
         """The images, the question, and then the paragraphs that vary."""

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..answers import bare_number
+from .._answers import stem
 from ..tree import Node
 from .run import Run
 
@@ -96,7 +96,8 @@ def with_likelihood(run: Run, ballots: Sequence[Ballot]) -> list[Ballot]:
 def stop_if_settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bool:
     """Stop the run if more samples are unlikely to change the leader. Says if it has stopped."""
     first, second, *_ = [round(_weight(one)) for one in by_answer(run, ballots)] + [0, 0]
-    if not run.stopped and lead_probability(first, second) >= certainty:
+    lost = run.tree.root.lost  # they may all have gone to the runner-up
+    if not run.stopped and lead_probability(first, second + lost) >= certainty:
         run.stop_reason = "confident"
     return run.stopped
 
@@ -104,12 +105,12 @@ def stop_if_settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bo
 def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
     """Ballots by answer, heaviest first. `15 cm` joins `15` unless there is also a `15 km`."""
     keys = [run.task.reader.key(node.answer or "") for node, _ in ballots]
-    numbers = {} if run.task.reader.choices else {key: bare_number(key) for key in keys}
-    units = Counter(numbers.values())
+    stems = {} if run.task.reader.choices else {key: stem(key) for key in keys}
+    variants = Counter(stems.values())
     groups = defaultdict(list)
     for key, ballot in zip(keys, ballots, strict=True):
-        number = numbers.get(key)
-        groups[number if number and units[number] == 1 else key].append(ballot)
+        short = stems.get(key)
+        groups[short if short and variants[short] == 1 else key].append(ballot)
     return sorted(groups.values(), key=lambda group: -_weight(group))
 
 

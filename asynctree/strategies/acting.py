@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ..calls.provider import Message
 from ..images import Picture
+from ..search.reading import read_answers
 from ..search.run import Ask, Run
 from ..search.steps import Style
 from ..search.team import Member
@@ -94,34 +95,39 @@ class Actor:
         return self._scene.must_answer([one.action for one in turn.path], self._steps)
 
     async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
-        new: list[Turn] = []
-        replies = await self._run.draw([ask for _, ask in asks])
-        for (turn, _), drawn in zip(asks, replies, strict=True):
-            moves = [move for one in drawn.samples if (move := self._read(turn, one.text))]
-            turn.node.lost += drawn.lost + len(drawn.samples) - len(moves)
-            new += filter(None, [self._grow(turn, move, drawn.agent) for move in moves])
-        await self._act([turn for turn in new if turn.node.answer is None])
+        moves: list[tuple[Turn, Move, Member]] = []
+        results = await self._run.draw([ask for _, ask in asks])
+        for (turn, _), drawn in zip(asks, results, strict=True):
+            texts = [one.text for one in drawn.samples if one.text]  # services refuse an empty turn
+            turn.node.lost += drawn.lost + len(drawn.samples) - len(texts)
+            moves += [(turn, self._read(turn, text), drawn.agent) for text in texts]
+        closing = [(move.text, agent) for _, move, agent in moves if move.concludes]
+        answers = dict(zip(closing, await read_answers(self._run, closing), strict=True))
+        new = []
+        for turn, move, agent in moves:
+            answer = answers[move.text, agent] if move.concludes else None
+            if answer is None and self._must_answer(turn):
+                turn.node.lost += 1
+            elif (child := self._grow(turn, move, agent, answer)) and answer is None:
+                new.append(child)
+        await self._act(new)
 
-    def _read(self, turn: Turn, reply: str) -> Move | None:
-        if not self._must_answer(turn):
-            return self._scene.read(reply) if reply else None  # services refuse an empty turn
-        move = self._scene.answer(reply)
-        return None if move.answer is None else move
+    def _read(self, turn: Turn, reply: str) -> Move:
+        if self._must_answer(turn):
+            return self._scene.answer(reply, demanded=True)
+        return self._scene.read(reply)
 
-    def _grow(self, parent: Turn, move: Move, agent: Member) -> Turn | None:
+    def _grow(self, parent: Turn, move: Move, agent: Member, answer: str | None) -> Turn | None:
         """A new child, or None if the move is one more sample of an old one."""
+        key = self._run.task.reader.key
         for child in parent.children:
-            if self._same(child, move):
+            if child.action == move.action and key(child.node.answer or "") == key(answer or ""):
                 child.node.count += 1
                 return None
-        kind: Kind = "action" if move.answer is None else "chain"
-        node = self._run.grow(parent.node, kind, move.text, agent, answer=move.answer)
+        kind: Kind = "action" if answer is None else "chain"
+        node = self._run.grow(parent.node, kind, move.text, agent, answer=answer)
         parent.children.append(Turn(node, agent, parent.state, parent, move.action))
         return parent.children[-1]
-
-    def _same(self, turn: Turn, move: Move) -> bool:
-        key = self._run.task.reader.key
-        return turn.action == move.action and key(turn.node.answer or "") == key(move.answer or "")
 
     async def _act(self, turns: Sequence[Turn]) -> None:
         effects = {turn: self._effect(turn.action, turn.state) for turn in turns if turn.action}

@@ -1,15 +1,16 @@
 """Pheromone-guided MCTS: several agents grow one tree, and good rollouts leave a trail."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from .._answers.steps import same_step
 from ..search.rewards import CORRECT, Reward, score, score_with
 from ..search.run import Run
 from ..search.selection import Traffic, reinforce, running_mean, ucb, waves
-from ..search.step_format import same_step
 from ..search.steps import Branch, finish, propose
 from ..search.voting import Tally, tally
 from ..tree import Node
@@ -45,7 +46,7 @@ class Pheromone(Stepwise):
     """Your own reward for finished chains, in place of the verifier."""
 
     def max_samples(self, agents: int) -> int:
-        proposals = max(self.width_for(agents), agents) * (1 + self.resamples)
+        proposals = math.ceil(self.width_for(agents) / agents) * agents * (1 + self.resamples)
         # A step, perhaps its answer apart, and a verdict that may be asked again in words.
         return self.iterations * (4 * proposals + 3)
 
@@ -70,13 +71,27 @@ class Colony:
     def __init__(self, settings: Pheromone, run: Run) -> None:
         self._settings = settings
         self._run = run
+        self._judged: Counter[int] = Counter()
         self._trails: dict[object, float] = {}
 
     async def iterate(self, wave: range) -> None:
-        run, traffic = self._run, Traffic()
-        leaves = [self.select(run.tree.root, traffic) for _ in wave]
-        await self._expand(list({n.id: n for n in leaves if n.answer is None}.values()))
-        await self.learn([self.select(leaf, traffic) for leaf in leaves], wave)
+        """Each iteration expands a leaf of its own. One that finds its leaf taken goes below it."""
+        traffic = Traffic()
+        starts = dict.fromkeys(wave, self._run.tree.root)
+        waiting = list(wave)
+        expanded: set[int] = set()
+        while waiting:
+            owners: dict[int, int] = {}
+            for number in waiting:
+                leaf = starts[number] = self.select(starts[number], traffic)
+                if leaf.answer is None and leaf.id not in expanded:
+                    owners.setdefault(leaf.id, number)
+            await self._expand([starts[number] for number in owners.values()])
+            expanded |= owners.keys()
+            waiting = [n for n in waiting if owners.get(starts[n].id, n) != n]
+            for number in owners.values():
+                starts[number] = self.select(starts[number], traffic)
+        await self.learn(list(starts.values()), wave)
 
     async def learn(self, starts: Sequence[Node], wave: range) -> None:
         """Simulate from each start at once, then backpropagate in order."""
@@ -90,7 +105,7 @@ class Colony:
             node = traffic.enter(max(steps, key=lambda n: self._rank(n, visits, traffic.visits(n))))
         return node
 
-    async def _simulate(self, starts: Sequence[Node], wave: range) -> list[float]:
+    async def _simulate(self, starts: Sequence[Node], wave: range) -> list[float | None]:
         """Let the agent that proposed each step finish its chain, and verify the result."""
         run, settings = self._run, self._settings
         unfinished = {
@@ -102,16 +117,20 @@ class Colony:
         finished = dict(zip(unfinished, await finish(run, rollouts), strict=True))
         await self._verify([node for ends in finished.values() for node in ends])
         ends = [finished.get(number, [node]) for number, node in zip(wave, starts, strict=True)]
-        return [_reward(end[0]) if end else 0 for end in ends]
+        return [end[0].reward if end else 0 for end in ends]
 
-    def backpropagate(self, start: Node, reward: float) -> None:
-        """Eq. 5 to 8, along the selected path only."""
+    def backpropagate(self, start: Node, reward: float | None) -> None:
+        """Eq. 5 to 8, along the selected path only. With no verdict, only the visit counts."""
         settings, tree = self._settings, self._run.tree
         path = tree.chain(start)
         tree.root.visits += 1
         for node in path:
             node.visits += 1
-            node.value = running_mean(node.value or 0, node.visits, reward)
+        if reward is None:
+            return
+        for node in path:
+            self._judged[node.id] += 1
+            node.value = running_mean(node.value or 0, self._judged[node.id], reward)
         for name in {name for node in path for name in self._trail_names(node)}:
             self._trails[name] = reinforce(
                 self._trails.get(name, settings.tau0),
@@ -132,18 +151,18 @@ class Colony:
         return False, ucb(node.worth, parent_visits, visits, self._settings.c) + trail
 
     async def _expand(self, leaves: Sequence[Node]) -> None:
-        """All agents propose at once, until each leaf has `width` distinct steps."""
+        """All agents propose alike and at once, until each leaf has `width` distinct steps."""
         run, settings = self._run, self._settings
-        agents = len(run.team.agents)
         for attempt in range(1 + settings.resamples):
+            agents = len(run.team.agents)
             missing = [
                 (leaf, settings.width_for(agents) - len(self.steps(leaf))) for leaf in leaves
             ]
             branches = [
-                Branch(leaf, agent, n, (attempt, leaf.visits))
+                Branch(leaf, agent, math.ceil(count / agents), (attempt, leaf.visits))
                 for leaf, count in missing
                 if count > 0
-                for agent, n in run.team.spread(max(count, agents), attempt)
+                for agent in run.team.agents
             ]
             await propose(run, branches, settings.style, settings.depth)
         steps = [step for leaf in leaves for step in self.steps(leaf)]

@@ -11,7 +11,8 @@ from typing import Any
 
 import anyio
 
-from ..answers import stated_answer
+from .._answers import states_answer
+from .._answers.statement import statement
 from ..errors import ConfigError, ImageError
 from ..search.run import Run
 from ..search.task import Task
@@ -33,7 +34,8 @@ class Move:
     text: str
     """It ends with the action: what a model writes after that is a result that it made up."""
     action: Json | None = None
-    answer: str | None = None
+    concludes: bool = False
+    """Whether it is meant to give the answer."""
 
 
 class Scene(ABC):
@@ -69,9 +71,11 @@ class Scene(ABC):
         """Before the last step, or when the model has begun to repeat itself."""
         return len(actions) + 1 >= steps or any(one == actions[-1] for one in actions[:-1])
 
-    def answer(self, reply: str) -> Move:
-        attempted = _ATTEMPTED_CALL.search(reply) and not stated_answer(reply)
-        return Move(reply, answer=None if attempted else self.task.reader.read(reply))
+    def answer(self, reply: str, *, demanded: bool = False) -> Move:
+        """A plan or a broken call is no answer. Prose is one only where an answer was demanded."""
+        if _ATTEMPTED_CALL.search(reply) and not statement(reply).marked:
+            return Move(reply)
+        return Move(reply, concludes=demanded or states_answer(reply))
 
     @property
     def complaint(self) -> str:

@@ -14,11 +14,13 @@ from ..search.rewards import Reward, Verdict, score, score_with
 from ..search.run import Run
 from ..search.selection import Traffic, ucb, waves
 from ..search.steps import Branch, propose
+from ..search.team import Member
 from ..search.voting import Ballot, Tally, by_count, tally
 from ..tree import Node
 from .base import Stepwise
 
 _NO_PROCESS_REWARD = 0.5
+_EXPANSION_TRIES = 2
 
 
 class VReST(Stepwise):
@@ -49,7 +51,7 @@ class VReST(Stepwise):
     def max_samples(self, agents: int) -> int:
         expansions = 1 + self.rollouts * (self.depth - 1)
         # A step, perhaps its answer apart, and verdicts that may each be asked again in words.
-        return expansions * self.width * (2 + 2 * len(self.verdicts))
+        return expansions * self.width * (2 * _EXPANSION_TRIES + 2 * len(self.verdicts))
 
     async def search(self, run: Run) -> None:
         for wave in waves(self.rollouts, self.parallel):
@@ -98,10 +100,21 @@ class VReST(Stepwise):
 
     async def _expand(self, run: Run, leaves: Sequence[Node]) -> None:
         blind = "steps" in self.text_only
-        shares = [(run.team.text_model, self.width)] if blind else run.team.spread(self.width)
-        branches = [Branch(leaf, agent, n) for leaf in leaves for agent, n in shares]
-        await propose(run, branches, replace(self.style, images=not blind), self.depth)
+        style = replace(self.style, images=not blind)
+        for attempt in range(_EXPANSION_TRIES):  # one bad request must not end a rollout
+            branches = [
+                Branch(leaf, agent, n, (attempt,) if attempt else ())
+                for leaf in leaves
+                if not leaf.children
+                for agent, n in self._shares(run, leaf)
+            ]
+            await propose(run, branches, style, self.depth)
         await self._score(run, [child for leaf in leaves for child in run.tree.children(leaf)])
+
+    def _shares(self, run: Run, leaf: Node) -> list[tuple[Member, int]]:
+        if "steps" in self.text_only:
+            return [(run.team.text_model, self.width)]
+        return run.team.spread(self.width, leaf.depth * self.width)
 
     async def _score(self, run: Run, nodes: list[Node]) -> None:
         if not self.process_reward:

@@ -1,0 +1,36 @@
+"""Tell which answers are the same. These forms group votes, and are never returned."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from .markup import unpunctuated
+from .numbers import plain_maths, quantity
+
+TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+
+_DETAILED = re.compile(
+    r"[a-z]+=(?P<named>-?\d[\d./]*)"
+    r"|(?P<counted>-?[\d/]+) (?!(?:[kmb]|[bm]n|pi|x)$)[a-z ]+"
+    r"|(?P<glossed>[^()]+)\([^()]+\)"
+)
+
+
+@lru_cache(maxsize=1024)
+def canonical(answer: str) -> str:
+    """A form that equal answers share: `1,200` and `1200.0` do, 2018 and 2019 do not."""
+    text = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", unpunctuated(answer))
+    text = re.sub("[¼-¾⅐-⅞]", r" \g<0>", text)  # or 3¼ would become 31/4
+    text = unicodedata.normalize("NFKC", text).replace("⁄", "/")
+    text = plain_maths(text).casefold().removeprefix("the ").removesuffix(".")
+    if text in TRUTH:
+        return "yes" if TRUTH[text] else "no"
+    if amount := quantity(text):
+        text = f"{amount[0]} {amount[1]}".strip()
+    return re.sub(r" ?([-,;:/=+*×^()\[\]]) ?", r"\1", text)
+
+
+def stem(key: str) -> str | None:
+    """A canonical answer without its `x=`, its unit or its note in brackets, if it has one."""
+    found = _DETAILED.fullmatch(key)
+    return found and canonical(found["named"] or found["counted"] or found["glossed"])

@@ -1,0 +1,112 @@
+"""Read one question's answers, given its choices and its type."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any, Literal, get_args, get_origin
+
+from ..errors import ConfigError
+from .choices import MAX_CHOICES, Choices
+from .equality import TRUTH, canonical
+from .markup import MAX_LENGTH
+from .numbers import lone_separator, number
+from .statement import Statement, is_refusal, statement
+
+_KINDS = {
+    float: "a number, in plain digits",
+    int: "a whole number, in plain digits",
+    bool: "Yes or No",
+}
+# A whole number is not demanded of a restatement: the model would round to obey.
+_JSON_TYPES = {float: "number", int: "number", bool: "boolean"}
+
+
+class Reader:
+    """Reads one question's answers, given its choices and the type that its answer must have."""
+
+    def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
+        self.type = answer_type or str
+        self._values = _allowed_values(self.type)
+        ordered = isinstance(choices, Sequence | None) and not isinstance(choices, str)
+        if not ordered or len(choices or self._values) > MAX_CHOICES:
+            raise ConfigError(f"`choices` must be a list of at most {MAX_CHOICES} options.")
+        self.choices = [str(choice) for choice in choices or self._values]
+        self.options = Choices(self.choices)
+        self.kind = _KINDS.get(self.type)
+        if not (self._values or self.kind or self.type is str):
+            raise ConfigError("`answer_type` must be str, float, int, bool, an enum or a Literal.")
+
+    def read(self, reply: str) -> str | None:
+        """The answer of a plain reply, or None if the reply is unclear or does not fit."""
+        return reply if reply in self.choices else self._fit(statement(reply), restated=False)
+
+    def reread(self, reply: str, restatement: str) -> str | None:
+        """The answer of an unclear reply, given how its author restated it."""
+        found = statement(restatement)
+        is_text = self.type is str and not self.choices
+        if is_text and not found.delimited and found.answer.casefold() not in reply.casefold():
+            found = statement(reply)  # it kept neither to the format nor to its own words
+        return self._fit(found, restated=True)
+
+    def worth_restating(self, reply: str) -> bool:
+        """Whether a reply that could not be read may hold an answer."""
+        return any(map(str.isalnum, reply)) and not is_refusal(reply)
+
+    def value(self, answer: str) -> Any:
+        """The answer as the wanted type, or None if it does not fit."""
+        if self._values:
+            return self._values.get(answer)
+        if self.type is bool:
+            return TRUTH.get(canonical(answer))
+        if self.type is str:
+            return answer
+        amount = number(answer)
+        fits = amount is not None and (self.type is float or amount.denominator == 1)
+        return self.type(amount) if fits else None
+
+    def key(self, answer: str) -> str:
+        """What equal answers to this question share."""
+        if self.choices:
+            return answer
+        return str(self.value(answer)) if self.kind else canonical(answer)
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of a restatement. It allows null, so that it forces no guess."""
+        answer: dict[str, Any] = {"type": _JSON_TYPES.get(self.type, "string")}
+        if self.choices:
+            answer = {"type": "string", "enum": list(dict.fromkeys(self.choices))}
+        return {
+            "type": "object",
+            "properties": {"answer": {"anyOf": [answer, {"type": "null"}]}},
+            "required": ["answer"],
+            "additionalProperties": False,
+        }
+
+    def _fit(self, found: Statement, *, restated: bool) -> str | None:
+        if not (0 < len(found.text) <= MAX_LENGTH or found.text in self.choices):
+            return None
+        if found.contested and (found.delimited or not restated):
+            return None
+        answer = self.options.pick(found.text) if self.choices else self._take(found, restated)
+        return answer if answer and self.value(answer) is not None else None
+
+    def _take(self, found: Statement, restated: bool) -> str | None:
+        if not found.is_plain(restated=restated) or self._is_doubtful(found.answer, restated):
+            return None
+        has_content = found.delimited or any(c.isalnum() or not c.isascii() for c in found.answer)
+        return found.answer if has_content else None
+
+    def _is_doubtful(self, answer: str, restated: bool) -> bool:
+        """A point is the decimal mark that prompts ask for, but a whole number has none."""
+        separator = lone_separator(answer)
+        if self.type is int:
+            return separator is not None and not restated
+        return self.type is float and separator == ","
+
+
+def _allowed_values(answer_type: Any) -> dict[str, Any]:
+    if get_origin(answer_type) is Literal:
+        return {str(value): value for value in get_args(answer_type)}
+    if isinstance(answer_type, enum.EnumType):
+        members: list[enum.Enum] = list(answer_type)
+        return {m.value if isinstance(m.value, str) else m.name: m for m in members}
+    return {}

@@ -1,0 +1,43 @@
+"""Get each reply's answer: as it is written if that is plain, or else by asking the model."""
+
+from collections.abc import Sequence
+
+from ..calls.intent import Call
+from ..calls.provider import Message
+from .run import Ask, Run
+from .team import Member
+
+_RESTATEMENT_TOKENS = 128
+_QUOTED_END = 6000  # characters: the conclusion of a long reply is near its end
+
+
+async def read_answers(run: Run, replies: Sequence[tuple[str, Member]]) -> list[str | None]:
+    """The answer of each reply, or None where it has none.
+
+    The author of an unclear reply restates it in one short call, which equal replies share.
+
+    Args:
+        run: The search.
+        replies: Each reply's text, and the agent that wrote it.
+    """
+    reader = run.task.reader
+    answers = {reply: reader.read(reply[0]) for reply in dict.fromkeys(replies)}
+    unclear = [one for one in answers if answers[one] is None and reader.worth_restating(one[0])]
+    if unclear:
+        results = await run.draw([Ask(_restatement(run, text), agent) for text, agent in unclear])
+        for reply, drawn in zip(unclear, results, strict=True):
+            for sample in drawn.samples:
+                answers[reply] = reader.reread(reply[0], sample.text)
+    run.note_readings([(reply[0], answers[reply]) for reply in replies])
+    return [answers[reply] for reply in replies]
+
+
+def _restatement(run: Run, reply: str) -> Call:
+    """It leaves the image out, so that the model has only its own words to go by."""
+    task = run.task
+    messages = (
+        *task.prompt(images=False),
+        Message("assistant", (reply[-_QUOTED_END:],)),
+        Message("user", (task.restate_prompt,)),
+    )
+    return Call(messages, _RESTATEMENT_TOKENS, prefill="<answer>", schema=task.reader.schema())
