@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .api import solve as solve
+from ._api import solve as solve
 
 if TYPE_CHECKING:
     from ._exports import *  # noqa: F403

@@ -1,12 +1,19 @@
 """The public names."""
 
-from .api import solve
-from .calls.agent import Agent
-from .calls.budget import Budget
-from .calls.cache import Cache
-from .calls.prices import Price
-from .calls.provider import Completion, Message, Profile, Provider, Reply, Request
-from .config import Config
+from ._api import solve
+from ._calls.agent import Agent
+from ._calls.meter import Budget
+from ._calls.prices import Price
+from ._calls.recording import Cache
+from ._config import Config
+from ._events import Event, LeaderEvent, ResultEvent, ScoreEvent, StepEvent, ToolEvent
+from ._mining import mine_chains
+from ._provider import Completion, Message, Profile, Provider, Reply, Request
+from ._question import Question
+from ._result import Result
+from ._solver import Solver
+from ._tree import Node, Tree
+from ._usage import Usage
 from .errors import (
     AsyncTreeError,
     ConfigError,
@@ -15,14 +22,8 @@ from .errors import (
     ProviderError,
     ReplayMiss,
 )
-from .events import Event, LeaderEvent, ResultEvent, ScoreEvent, StepEvent, ToolEvent
 from .images import Picture, fetch_image
-from .mining import mine_chains
 from .prompts import Prompts
-from .question import Question
-from .result import Result, Usage
-from .solver import Solver
-from .tree import Node, Tree
 
 __all__ = [
     "Agent",

@@ -13,8 +13,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .result import StopReason, Usage
-    from .tree import Tree
+    from ._tree import Tree
+    from ._usage import StopReason, Usage
 
 
 class AsyncTreeError(Exception):

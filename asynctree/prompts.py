@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from .settings import Settings
+from ._settings import Settings
 
 VERSION = 2
 """Recordings name this. Raise it, and say so in the changelog, when a default below changes."""

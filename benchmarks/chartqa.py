@@ -20,7 +20,7 @@ from statistics import fmean, median, stdev
 from asynctree.providers.local import adapter
 
 from asynctree import Agent, NoAnswerError, Solver
-from asynctree.evaluation.catalog import load
+from asynctree._evaluation.catalog import load
 
 TUNING = 100
 MAX_TOKENS = 64  # its answers are a few words long, and a longer reply is a loop

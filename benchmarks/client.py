@@ -25,7 +25,7 @@ from statistics import median
 
 from PIL import Image
 
-from tests.charts import bar_chart
+from tests.support.charts import bar_chart
 
 from . import voter
 from .mock import mock

@@ -12,10 +12,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tests.charts import bar_chart
-from tests.server import Server
+from tests.support.charts import bar_chart
+from tests.support.server import Server
 
-COMMAND = [sys.executable, "-c", "from asynctree.cli import main; main()", "eval"]
+COMMAND = [sys.executable, "-c", "from asynctree._cli import main; main()", "eval"]
 
 
 def peak_megabytes(folder, size, url):

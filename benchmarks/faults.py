@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.charts import bar_chart
+from tests.support.charts import bar_chart
 
 from . import voter
 from .mock import mock

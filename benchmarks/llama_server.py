@@ -13,8 +13,8 @@ import time
 
 from asynctree import Agent, Solver
 from asynctree.strategies import VReST
-from tests.charts import SALES, bar_chart
-from tests.real_servers import llama_server
+from tests.support.charts import SALES, bar_chart
+from tests.support.real_servers import llama_server
 
 SEARCH = VReST(rollouts=2, depth=2, max_tokens=48)
 PROFILES = {"scheduled": {}, "unscheduled": {"per_image": None}}

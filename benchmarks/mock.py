@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from tests.server import ANSWER, Say, Server, flaky
+from tests.support.server import ANSWER, Say, Server, flaky
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from asynctree import NoAnswerError, Solver
 from asynctree._answers import Reader, canonical
-from asynctree.evaluation.catalog import BENCHMARKS, load
+from asynctree._evaluation.catalog import BENCHMARKS, load
 from asynctree.testing import FakeProvider
 
 CHART = (Path(__file__).parents[1] / "cookbook/chart.png").read_bytes()

@@ -14,7 +14,7 @@ from statistics import median
 from asynctree import Budget, Cache, Solver
 from asynctree.strategies import VReST
 from asynctree.testing import FakeProvider
-from tests.charts import bar_chart
+from tests.support.charts import bar_chart
 
 REPEATS = 5
 

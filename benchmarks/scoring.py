@@ -12,9 +12,9 @@ import argparse
 from pathlib import Path
 
 from asynctree._answers import Reader
-from asynctree.evaluation.catalog import BENCHMARKS, load
-from asynctree.evaluation.items import read_json
-from asynctree.evaluation.maths import mathvision_item, mathvista_item
+from asynctree._evaluation.catalog import BENCHMARKS, load
+from asynctree._evaluation.items import read_json
+from asynctree._evaluation.maths import mathvision_item, mathvista_item
 
 # What the loaders read and the published verdicts leave out.
 UNUSED = {"metadata": {"task": "", "skills": []}, "subject": "", "level": 0}

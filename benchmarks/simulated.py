@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from asynctree import Agent, Solver
-from asynctree.settings import digest
+from asynctree._settings import digest
 from asynctree.strategies import Auto, CoT, Pheromone, Vote, VReST
 
 from .simulator import MODELS, VERIFIERS, World, question

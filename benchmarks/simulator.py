@@ -26,7 +26,7 @@ from types import SimpleNamespace
 
 from asynctree import Picture, Profile, Prompts
 from asynctree._answers import Reader
-from asynctree.calls.intent import Sample
+from asynctree._calls.call import Sample
 from asynctree.search.run import Run
 from asynctree.search.task import Task
 from asynctree.search.team import Member, Team

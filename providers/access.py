@@ -6,7 +6,7 @@ import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from asynctree import Agent, ConfigError
-from asynctree.calls.agent import check_url, public_url
+from asynctree._calls.agent import check_url, public_url
 
 from .services import Service
 

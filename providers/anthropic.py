@@ -3,7 +3,7 @@
 from typing import Any
 
 from asynctree import Completion, Picture, Reply, Request
-from asynctree.calls.provider import Finish
+from asynctree._provider import Finish
 
 from .body import IMAGE_DATA, breakpoints
 from .http import HttpProvider, count

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from asynctree import Agent, ConfigError, Reply, Request
-from asynctree.concurrency import Once, PerLoop
+from asynctree._concurrency import Once, PerLoop
 
 from .access import Access
 from .failures import failure

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .charts import bar_chart
+from tests.support.charts import bar_chart
 
 _SERVICES = ("ASYNCTREE", "OPENAI", "ANTHROPIC", "AZURE", "GEMINI", "OPENROUTER", "VLLM", "SGLANG")
 

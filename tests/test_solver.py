@@ -23,8 +23,7 @@ from asynctree import (
 )
 from asynctree.strategies import Vote
 from asynctree.testing import FakeProvider
-
-from .server import Server
+from tests.support.server import Server
 
 
 class Gauge:
@@ -54,11 +53,11 @@ def test_the_public_names():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys; from asynctree import Solver; import asynctree.cli; print(*sys.modules)"
+    code = "import sys; from asynctree import Solver; import asynctree._cli; print(*sys.modules)"
 
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
-    assert "asynctree.solver" in loaded
+    assert "asynctree._solver" in loaded
     assert not loaded & {
         "torch",
         "numpy",

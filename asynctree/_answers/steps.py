@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..tree import Node
+from .._tree import Node
 from .equality import canonical
 from .statement import is_refusal, is_value, states_answer
 

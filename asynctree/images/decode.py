@@ -13,8 +13,8 @@ from contextlib import contextmanager, nullcontext
 
 from PIL import ExifTags, Image
 
+from .._settings import digest
 from ..errors import ImageError
-from ..settings import digest
 from .picture import Picture
 from .strip import jpeg_tables, strip_jpeg, strip_png
 

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from ..concurrency import Once
+from .._concurrency import Once
+from .._settings import digest
 from ..errors import ImageError
-from ..settings import digest
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -14,7 +14,7 @@ from urllib.parse import unquote_to_bytes
 
 import anyio
 
-from ..concurrency import PerLoop
+from .._concurrency import PerLoop
 from ..errors import ImageError
 from .picture import Picture
 

@@ -4,12 +4,12 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 
+from .._tree import Node, Tree
+from .._usage import StopReason, Usage
 from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
-from ..result import Result, Usage
-from ..tree import Node, Tree
 from .markup import Content, Gallery, Html, bar, join, tag
 from .outline import Outline, observation, step_text
 from .wording import ending, plural, spend
@@ -18,6 +18,23 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 _LONG_QUESTION = 160
 _LONG_ANSWER = 40
 _TREE_BUTTONS = {"chosen": "Chosen chain", "all": "Expand all", "none": "Collapse all"}
+
+
+class Answered(Protocol):
+    """What a page shows of a `Result`, which imports this module to draw itself."""
+
+    question: str
+    strategy: str
+    answer: str
+    confidence: float
+    steps: list[Node]
+    votes: dict[str, float]
+    stop_reason: StopReason
+    notes: list[str]
+    tree: Tree
+    usage: Usage
+
+    def to_html(self) -> str: ...
 
 
 def page(
@@ -40,7 +57,7 @@ def page(
     )
 
 
-def result_page(result: Result[Any], images: ImageSource, drawings: Mapping[str, Picture]) -> str:
+def result_page(result: Answered, images: ImageSource, drawings: Mapping[str, Picture]) -> str:
     gallery = Gallery(drawings)
     return _document(
         result.question,
@@ -51,7 +68,7 @@ def result_page(result: Result[Any], images: ImageSource, drawings: Mapping[str,
     )
 
 
-def notebook_card(result: Result[Any]) -> str:
+def notebook_card(result: Answered) -> str:
     """The answer in the notebook's own style. A frame keeps the page's style and script apart."""
     frame = tag(
         "iframe",
@@ -111,7 +128,7 @@ def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -
     )
 
 
-def _answer(result: Result[Any]) -> Html:
+def _answer(result: Answered) -> Html:
     long = " long" * (len(result.answer) > _LONG_ANSWER)
     return tag(
         "div",
@@ -121,7 +138,7 @@ def _answer(result: Result[Any]) -> Html:
     )
 
 
-def _votes(result: Result[Any]) -> Html:
+def _votes(result: Answered) -> Html:
     total = sum(result.votes.values()) or 1
     rows = [
         tag(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..tree import Node, Tree
+from .._tree import Node, Tree
 from .markup import Content, Gallery, Html, bar, join, opening, tag
 from .wording import plural, split_step
 

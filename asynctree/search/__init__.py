@@ -3,7 +3,7 @@
 The names here are those that your own strategy or reward needs.
 """
 
-from ..calls.intent import Call
+from .._calls.call import Call
 from .run import Ask, Run
 from .steps import Branch, finish
 from .task import Task

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..calls.intent import Call
-from ..calls.provider import Message
+from .._calls.call import Call
+from .._provider import Message
 from .run import Ask, Run
 from .team import Member
 

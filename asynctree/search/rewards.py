@@ -7,9 +7,9 @@ from functools import partial
 from itertools import product
 from typing import Literal
 
-from ..calls.intent import Call, Method, Sample
+from .._calls.call import Call, Method, Sample
+from .._tree import Node
 from ..errors import ConfigError
-from ..tree import Node
 from .rounds import Json
 from .run import Ask, Run
 from .steps import about

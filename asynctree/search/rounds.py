@@ -7,16 +7,16 @@ from typing import Any
 
 import anyio
 
-from ..calls.budget import Meter
-from ..calls.cache import Recording
-from ..calls.fetcher import Fetcher, Order
-from ..calls.intent import Failure, Outcome, Sample
-from ..concurrency import each
+from .._calls.cache import Fetcher, Order
+from .._calls.call import Failure, Outcome, Sample
+from .._calls.meter import Meter
+from .._calls.recording import Recording
+from .._concurrency import each
+from .._settings import digest
+from .._usage import StopReason, Usage
 from ..prompts import VERSION as PROMPTS_VERSION
-from ..result import StopReason, Usage
-from ..settings import digest
-from .journal import Journal
-from .ledger import Ledger
+from ._journal import Journal
+from ._ledger import Ledger
 
 Json = dict[str, Any]
 Job = tuple[Json, Callable[[], Awaitable[Json]]]

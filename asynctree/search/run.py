@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..calls.fetcher import Order
-from ..calls.intent import Call, Failure, Outcome, Sample
-from ..events import Event, ScoreEvent, StepEvent, ToolEvent
+from .._calls.cache import Order
+from .._calls.call import Call, Failure, Outcome, Sample
+from .._events import Event, ScoreEvent, StepEvent, ToolEvent
+from .._tree import Kind, Node, Tree
+from .._usage import StopReason
 from ..images import Picture
-from ..result import StopReason
-from ..tree import Kind, Node, Tree
 from .rounds import Job, Json, Rounds
 from .task import Task
 from .team import Member, Team

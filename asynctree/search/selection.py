@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from ..tree import Node
+from .._tree import Node
 
 
 def ucb(value: float, parent_visits: int, visits: int, c: float) -> float:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from .._answers import is_refusal
 from .._answers import steps as step_format
 from .._answers.steps import Step
-from ..calls.intent import Call
-from ..calls.provider import Message
-from ..tree import Node
+from .._calls.call import Call
+from .._provider import Message
+from .._tree import Node
 from .reading import read_answers
 from .run import Ask, Run
 from .team import Member

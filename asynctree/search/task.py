@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from .._answers import Reader
-from ..calls.provider import Message
+from .._provider import Message
 from ..images import Picture
 from ..prompts import Prompts
 from ..tools.protocol import Environment

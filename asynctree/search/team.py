@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..calls.backend import Backend
-from ..calls.intent import Failure, Outcome
+from .._calls.call import Failure, Outcome
+from .._calls.client import Backend
 
 _MAX_STRIKES = 2
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from .._answers import stem
-from ..tree import Node
+from .._tree import Node
 from .run import Run
 
 Ballot = tuple[Node, float]

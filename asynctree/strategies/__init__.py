@@ -2,9 +2,9 @@
 
 from .auto import Auto
 from .base import Strategy
+from .baselines import BestOfN, CoT, Direct, Vote
 from .cantor import Cantor
 from .pheromone import Pheromone
-from .sampling import BestOfN, CoT, Direct, Vote
 from .visuothink import VisuoThink
 from .vrest import ToT, VReST
 

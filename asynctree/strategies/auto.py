@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean, pstdev
 from typing import ClassVar, Literal, NamedTuple
 
+from .._tree import Node
 from ..search.rewards import CORRECT, score
 from ..search.run import Run
 from ..search.selection import Traffic, waves
@@ -20,10 +21,9 @@ from ..search.voting import (
     tally,
     with_likelihood,
 )
-from ..tree import Node
 from .base import Strategy
+from .baselines import Direct, attempt
 from .pheromone import Colony, Pheromone
-from .sampling import Direct, attempt
 from .visuothink import use_tools
 
 

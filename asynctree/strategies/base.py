@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from .._settings import Settings
 from ..search.run import Run
 from ..search.steps import Style
 from ..search.voting import Tally, by_count, independent, stop_if_settled, tally, with_likelihood
-from ..settings import Settings
 
 
 class Strategy(Settings):

@@ -8,12 +8,12 @@ from typing import ClassVar
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from .._answers.steps import same_step
+from .._tree import Node
 from ..search.rewards import CORRECT, Reward, score, score_with
 from ..search.run import Run
 from ..search.selection import Traffic, reinforce, running_mean, ucb, waves
 from ..search.steps import Branch, finish, propose
 from ..search.voting import Tally, tally
-from ..tree import Node
 from .base import Stepwise
 
 _MIN_WIDTH = 3

@@ -10,13 +10,13 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from .._tree import Node
 from ..search.rewards import Reward, Verdict, score, score_with
 from ..search.run import Run
 from ..search.selection import Traffic, ucb, waves
 from ..search.steps import Branch, propose
 from ..search.team import Member
 from ..search.voting import Ballot, Tally, by_count, tally
-from ..tree import Node
 from .base import Stepwise
 
 _NO_PROCESS_REWARD = 0.5

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
-from ..calls.provider import Completion, Profile, Reply, Request
+from .._provider import Completion, Profile, Reply, Request
 
 Line: TypeAlias = str | float | Completion | Exception
 Script: TypeAlias = Callable[[Request], Line | Awaitable[Line]]

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..calls.cache import Cache, Recording, opened
-from ..calls.stores import Entry, portable
+from .._calls.recording import Cache, Recording, opened
+from .._calls.stores import Entry, portable
+from .._settings import digest
+from .._solver import Solver
 from ..errors import AsyncTreeError, ReplayMiss
-from ..settings import digest
-from ..solver import Solver
 
 _MAX_NAME = 80
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from .._settings import digest
 from ..errors import ConfigError
-from ..settings import digest
 from .boards import Board, Cell, as_png, generator, neighbours
 from .protocol import Json, Observation
 

@@ -4,7 +4,7 @@ import ast
 
 from pydantic import PositiveFloat, PositiveInt
 
-from ..settings import Settings
+from .._settings import Settings
 from .arithmetic import parse
 from .protocol import Context, Json, Observation
 from .sandbox import require_sandbox

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..settings import digest
+from .._settings import digest
 from .boards import Board, Cell, as_png, generator, neighbours
 from .protocol import Json, Observation
 

@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 from pydantic import PositiveInt
 
 from asynctree import Agent, ConfigError, Profile, ProviderError, Reply, Request
+from asynctree._settings import Settings
 from asynctree.errors import missing_extra
-from asynctree.settings import Settings
 
 if TYPE_CHECKING:
     from .engine import Engine

@@ -1,0 +1,140 @@
+"""Settings for one model: where it is, how hard it may be driven, and what it costs."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from .._provider import Profile, Provider
+from .._settings import Settings
+from .prices import Price
+
+
+def _check_model(model: object) -> str | Provider:
+    if isinstance(model, str):
+        return model.strip()
+    if isinstance(model, Provider) and not isinstance(model, type):
+        return model
+    raise ValueError('must be "provider:model", or an object with a `complete` method')
+
+
+def check_url(url: str) -> str:
+    url = url.strip()
+    with suppress(ValueError):  # its message would quote the URL, which may hold a password
+        parts = urlsplit(url)
+        plain = url.isprintable() and " " not in url
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("must start with http:// or https:// and name a host")
+
+
+def public_url(url: str) -> str:
+    """Without the parts that may hold credentials."""
+    parts = urlsplit(url)
+    return url and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def _overrides(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict | Profile):
+        raise ValueError("must be a table")
+    return (Profile(**value) if isinstance(value, dict) else value).model_dump(exclude_unset=True)
+
+
+def _urls(value: object) -> tuple[str, ...]:
+    urls = [value] if isinstance(value, str) else value or []
+    if not isinstance(urls, list | tuple) or not all(isinstance(url, str) for url in urls):
+        raise ValueError("must be a URL or a list of URLs")
+    return tuple(map(check_url, urls))
+
+
+class Agent(Settings):
+    """One model. Only `model` is needed."""
+
+    model: Annotated[str | Provider, PlainValidator(_check_model)]
+    """`provider:model`, or your own adapter."""
+    name: str | None = None
+    """How results name it."""
+    base_url: Annotated[Sequence[str], PlainValidator(_urls)] = Field(default=(), repr=False)
+    """One URL, or several replicas of one model."""
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """The name of the environment variable that holds the key."""
+    cache_id: str | None = None
+    """Stands in for `base_url` in cache keys, for an endpoint that moves."""
+
+    max_concurrency: PositiveInt = 64
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    timeout: PositiveFloat = 300
+    """Seconds for one request."""
+    retries: NonNegativeInt = 8
+    backoff: NonNegativeFloat = 0.25
+    """The longest first wait between tries, in seconds. It doubles up to 32 times that."""
+    max_wait: PositiveFloat = 60
+    """A request fails at once if the service asks for a longer wait than this."""
+
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Settings of the adapter itself, such as the local model's `device`."""
+    profile: Annotated[dict[str, Any] | Profile, PlainValidator(_overrides)] = Field(
+        default_factory=dict
+    )
+    """Fields of `Profile` that override the service's own."""
+    price: Price | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_model(cls, data: Any) -> Any:
+        return {"model": data} if isinstance(data, str | Provider) else data
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leave_our_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(body.keys() & {"messages", "n", "stream"}):
+            raise ValueError(f"cannot set {taken}")
+        try:
+            json.dumps(body)
+        except TypeError:
+            raise ValueError("must hold only what JSON can") from None
+        return body
+
+    @field_validator("headers")
+    @classmethod
+    def _sendable(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            line = f"{name}\0{value.get_secret_value()}"
+            if not re.fullmatch(r"[\w.-]+\0[ -~]*", line, re.ASCII):
+                raise ValueError("a name or a value holds characters that no header may")
+        return headers
+
+    def __eq__(self, other: object) -> bool:
+        """Equal agents share an adapter, so two adapter objects never count as equal."""
+        if not isinstance(other, Agent):
+            return NotImplemented
+        return super().__eq__(other) and (isinstance(self.model, str) or self.model is other.model)
+
+    @property
+    def service(self) -> str:
+        return self.model.partition(":")[0] if isinstance(self.model, str) else ""
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(":")[2] if isinstance(self.model, str) else ""
+
+    def replicas(self) -> list[Self]:
+        """This agent once for each of its URLs."""
+        return [self.model_copy(update={"base_url": (url,)}) for url in self.base_url] or [self]

@@ -1,0 +1,89 @@
+"""What a search wants from a model, and what it gets, whatever the service can do."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._provider import Finish, Message, estimate_input
+from .._usage import StopReason
+
+Method = Literal["logprobs", "stated"]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A prompt and its settings. Recordings are keyed on this, above any adapting to a server."""
+
+    messages: tuple[Message, ...]
+    """The first message opens with the images and the text that all of a run's calls share."""
+    max_tokens: int
+    temperature: float = 0
+    top_p: float = 1
+    stop: tuple[str, ...] = ()
+    prefill: str = ""
+    """A hint, like `stop`: the reply must be readable when the service takes neither."""
+    schema: dict[str, Any] | None = None
+    """A JSON Schema for the reply. It is a hint too, and takes the place of `prefill`."""
+    logprob: bool = False
+    """Also report how likely the reply was, where the service can."""
+    verdict: Method | None = None
+    """Read a Yes or No from the reply, by this method if possible."""
+    if_stated: str = ""
+    """Added to the prompt of a verdict that has to be stated."""
+
+    def describe(self) -> dict[str, Any]:
+        """The call as readable JSON, with a key in place of each image."""
+        prompt = [
+            f"{message.role}: {part if isinstance(part, str) else f'<image {part.key}>'}"
+            for message in self.messages
+            for part in message.parts
+        ]
+        settings = {name: value for name, value in vars(self).items() if value}
+        del settings["messages"]
+        numbers = {"temperature": float(self.temperature), "top_p": float(self.top_p)}
+        return {"prompt": prompt, **settings, **numbers}
+
+    def estimate_input(self) -> int:
+        return estimate_input([part for message in self.messages for part in message.parts])
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a sample took when it was drawn. It is stored, so a replay is charged the same."""
+
+    input_tokens: int = 0
+    """For the whole prompt, which up to `per_request` samples share."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    per_request: int = 1
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One reply from a model, without its thinking."""
+
+    text: str
+    finish: Finish = "stop"
+    logprob: float | None = None
+    yes: float | None = None
+    """For a verdict, the probability of Yes. None if the model gave neither word."""
+    no: float | None = None
+    method: Method | None = None
+    note: str | None = None
+    """Something that the user should hear about this model."""
+    bill: Bill = field(default_factory=Bill)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a sample never came: the provider's error, or a limit that stopped the run."""
+
+    reason: StopReason
+    message: str = ""
+    fatal: bool = False
+    cut_off: bool = False
+    """Whether it had begun, and the limit left it no room to end."""
+
+
+Outcome = Sample | Failure

@@ -1,0 +1,158 @@
+"""Limits that all of a solver's questions share. No slot is held while waiting for another."""
+
+import math
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from ..errors import ProviderError
+from .agent import Agent
+from .meter import Ticket
+from .retry import backoff
+
+MINUTE = 60.0
+
+_POLL_SECONDS = 0.25
+_LEAST_BACKLOG = 256
+_PREFIXES_REMEMBERED = 1024
+_PREFIX_SECONDS = 240.0  # a little less than the shortest life of a service's cache
+
+
+@dataclass
+class _Use:
+    when: float
+    tokens: int
+
+
+class Pace:
+    """Requests and tokens a minute, and the pause that a 429 imposes on everyone, on any loop."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._requests = agent.requests_per_minute or math.inf
+        self._tokens = agent.tokens_per_minute or math.inf
+        self._window: deque[_Use] = deque()
+        self._resume_at = 0.0
+        self._pauses = 0  # since the last success
+        self._lock = threading.Lock()
+
+    def delay(self, tokens: int) -> float:
+        """How long to wait before asking again, or 0 if a request of this size may go now."""
+        with self._lock:
+            return self._delay(tokens)
+
+    def admit(self, tokens: int) -> _Use | None:
+        """Count a request if it may go now. Correct its tokens once they are known."""
+        with self._lock:
+            if self._delay(tokens):
+                return None
+            use = _Use(time.monotonic(), tokens)
+            if min(self._requests, self._tokens) < math.inf:
+                self._window.append(use)
+            return use
+
+    def succeeded(self) -> None:
+        self._pauses = 0
+
+    def throttled(self, retry_after: float | None) -> None:
+        now = time.monotonic()
+        self._pauses += now >= self._resume_at  # the 429s of one burst count once
+        wait = backoff(self._agent, self._pauses) if retry_after is None else retry_after
+        if wait <= self._agent.max_wait:  # past that, requests fail instead
+            self._resume_at = max(self._resume_at, now + wait)
+
+    def _delay(self, tokens: int) -> float:
+        now, window = time.monotonic(), self._window
+        while window and window[0].when <= now - MINUTE:
+            window.popleft()
+        used = sum(use.tokens for use in window) if self._tokens < math.inf else 0
+        full = window and (len(window) >= self._requests or used + tokens > self._tokens)
+        # Replies free the tokens that they reserved and did not use, so look again soon.
+        wait = min(window[0].when + MINUTE - now, _POLL_SECONDS) if full else 0
+        return max(wait, self._resume_at - now)
+
+
+class Backlog:
+    """Counts one agent's unfinished calls. Each takes memory, so a fan-out waits for room."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._room = max(4 * concurrency, _LEAST_BACKLOG)
+        self._queue = anyio.Lock(fast_acquire=True)
+        self._freed = anyio.Event()
+
+    async def wait(self) -> None:
+        async with self._queue:
+            while self._room <= 0:
+                self._freed = anyio.Event()
+                await self._freed.wait()
+
+    def add(self) -> None:
+        self._room -= 1
+
+    def remove(self) -> None:
+        self._room += 1
+        self._freed.set()
+
+
+class Slots:
+    """The concurrency limit on one event loop, and the order of the calls for each prefix."""
+
+    def __init__(self, agent: Agent, pace: Pace) -> None:
+        self._pace = pace
+        self._slots = anyio.Semaphore(agent.max_concurrency, fast_acquire=True)
+        self._queue = anyio.Lock(fast_acquire=True)  # only its head watches the clock
+        self._prefixes: OrderedDict[Hashable, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
+
+    @asynccontextmanager
+    async def slot(self, ticket: Ticket, check: Callable[[], None]) -> AsyncIterator[None]:
+        """Hold a slot for one request, and tell the pace how it went. `check` may end the wait."""
+        use = await self._acquire(ticket.input_tokens + ticket.samples * ticket.max_tokens, check)
+        try:
+            yield
+            self._pace.succeeded()
+        except ProviderError as error:
+            if error.status == 429 and error.retry:
+                self._pace.throttled(error.retry_after)
+            raise
+        finally:
+            use.tokens = ticket.reply.tokens if ticket.reply else ticket.input_tokens
+            self._slots.release()
+
+    @asynccontextmanager
+    async def turn(self, prefix: Hashable, width: int | None) -> AsyncIterator[None]:
+        """Let one call fill the server's cache for a prefix, and then `width` at once read it."""
+        limiter, used = self._prefixes.pop(prefix, (None, 0.0))
+        now = time.monotonic()
+        if limiter is None or (now - used > _PREFIX_SECONDS and not limiter.borrowed_tokens):
+            limiter = anyio.CapacityLimiter(1)
+        self._prefixes[prefix] = limiter, now
+        if len(self._prefixes) > _PREFIXES_REMEMBERED:
+            self._prefixes.popitem(last=False)
+        async with limiter:
+            try:
+                yield
+            except ProviderError:
+                limiter.total_tokens = width or math.inf  # or a dead server's timeouts would add up
+                raise
+            limiter.total_tokens = width or math.inf
+
+    async def _acquire(self, tokens: int, check: Callable[[], None]) -> _Use:
+        while True:
+            await self._slots.acquire()
+            use = None
+            try:
+                check()
+                if use := self._pace.admit(tokens):
+                    return use
+            finally:
+                if not use:
+                    self._slots.release()
+            async with self._queue:
+                while delay := self._pace.delay(tokens):
+                    check()
+                    await anyio.sleep(delay)

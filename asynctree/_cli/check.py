@@ -1,0 +1,168 @@
+"""`asynctree check`: ask each model a few small questions, and say what it can do."""
+
+import asyncio
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import typer
+
+from .._calls.adapt import Model
+from .._calls.agent import Agent
+from .._calls.call import Call, Failure, Sample
+from .._calls.client import build_backend
+from .._calls.meter import Budget, Meter
+from .._concurrency import each
+from .._config import Config, resolve
+from .._provider import Message
+from ..errors import ConfigError, ProviderError
+from ..images import Picture, load_pictures
+from ..prompts import Prompts
+from ..strategies import BY_NAME
+from .options import ConfigFile, Models, printable
+
+_COLOURS = ("red", "blue")
+_MAX_TOKENS = 48
+_MAX_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """Whether a model has an ability, and what to do if not."""
+
+    found: bool
+    advice: str = ""
+
+
+def check(model: Models = None, config: ConfigFile = None) -> None:
+    """Test each model with a few small requests, and show what each strategy can cost."""
+    settings = resolve(config, model=model or None)
+    reports = asyncio.run(each(lambda seat: _report(*seat), _seats(settings)))
+    for lines, _ in reports:
+        typer.echo(printable("\n".join(lines)) + "\n")
+    typer.echo(printable("\n".join(_worst_cases(settings))))
+    if not all(usable for _, usable in reports):
+        raise typer.Exit(1)
+
+
+def _seats(config: Config) -> Iterator[tuple[str, Agent]]:
+    """Each replica by itself, since failing over would hide a dead one."""
+    roles: list[tuple[str, Agent | None]] = [("agent", agent) for agent in config.agents]
+    roles += [(role, getattr(config, role)) for role in ("judge", "text_model", "grader")]
+    for role, agent in roles:
+        for replica in agent.replicas() if agent else ():
+            yield role, replica.model_copy(update={"retries": min(replica.retries, _MAX_RETRIES)})
+
+
+async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
+    """What to print about an agent, and whether it can play its role."""
+    try:
+        backend = build_backend(agent)
+    except ConfigError as error:
+        return [f"{role} {agent.name or agent.model}", _row("answers", _failed(error))], False
+    needs = ["answers", "sees images"] if role in ("agent", "judge") else ["answers"]
+    try:
+        findings = await _examine(backend.model, needs)
+    finally:
+        await backend.aclose()
+    title = " at ".join([f"{role} {agent.name or backend.model.name}", *backend.urls])
+    rows = [_row(ability, finding) for ability, finding in findings.items()]
+    return [title, *rows], all(findings[one].found for one in needs if one in findings)
+
+
+async def _examine(model: Model, needs: list[str]) -> dict[str, _Finding]:
+    probes = {
+        "answers": _answers,
+        "sees images": _sees_images,
+        "gives logprobs": _gives_logprobs,
+        "honours n": _honours_n,
+    }
+    if "sees images" not in needs:
+        del probes["sees images"]
+    findings = {}
+    for ability, probe in probes.items():
+        try:
+            findings[ability] = await probe(model)
+        except (ProviderError, ConfigError) as error:
+            findings[ability] = _failed(error)
+        if not findings["answers"].found:
+            break
+    return findings
+
+
+async def _answers(model: Model) -> _Finding:
+    (sample,) = await _ask(model, Call(_prompt("What is 2 plus 2?"), _MAX_TOKENS))
+    advice = "the reply was empty. If the model thinks first, raise `profile.thinking_tokens`"
+    return _Finding(bool(sample.text), "" if sample.text else advice)
+
+
+async def _sees_images(model: Model) -> _Finding:
+    """The smallest models can name a colour, and a blind one cannot guess two from one prompt."""
+    for colour in _COLOURS:
+        (picture,) = await load_pictures(_circle(colour))
+        prompt = _prompt(picture, "What colour is the circle? Answer with one word.")
+        (sample,) = await _ask(model, Call(prompt, _MAX_TOKENS))
+        if set(re.findall(r"[a-z]+", sample.text.lower())) & set(_COLOURS) != {colour}:
+            return _Finding(
+                False,
+                f"asked the colour of a {colour} circle, it said {sample.text[:80]!r}. "
+                "Choose a vision model; llama-server also needs --mmproj",
+            )
+    return _Finding(True)
+
+
+async def _gives_logprobs(model: Model) -> _Finding:
+    prompt = _prompt("Is snow white? Reply Yes or No.")
+    call = Call(prompt, _MAX_TOKENS, verdict="logprobs", if_stated=Prompts().state_confidence)
+    (sample,) = await _ask(model, call)
+    if sample.method == "logprobs":
+        return _Finding(True)
+    advice = "verdicts will be stated in words. For finer scores, add a [judge] that gives logprobs"
+    return _Finding(False, sample.note or advice)
+
+
+async def _honours_n(model: Model) -> _Finding:
+    in_use = model.profile.n > 1
+    model.profile = model.profile.model_copy(update={"n": 2})
+    samples = await _ask(model, Call(_prompt("Name a fruit."), _MAX_TOKENS, temperature=1), n=2)
+    if len(samples) < 2:
+        return _Finding(False, "each sample will take its own request. Nothing needs mending")
+    return _Finding(True, "" if in_use else "but it is not used unless you set `profile.n`")
+
+
+async def _ask(model: Model, call: Call, n: int = 1) -> list[Sample]:
+    samples = []
+    for outcome in await model.sample(call, n, 0, Meter(Budget()), repeated=False):
+        if isinstance(outcome, Failure):
+            raise ProviderError(outcome.message)
+        samples.append(outcome)
+    return samples
+
+
+def _prompt(*parts: str | Picture) -> tuple[Message, ...]:
+    return (Message("user", parts),)
+
+
+def _circle(colour: str) -> bytes:
+    from PIL import Image, ImageDraw
+
+    image, out = Image.new("RGB", (256, 256), "white"), io.BytesIO()
+    ImageDraw.Draw(image).ellipse((32, 32, 224, 224), colour)
+    image.save(out, "PNG")
+    return out.getvalue()
+
+
+def _failed(error: Exception) -> _Finding:
+    return _Finding(False, str(error))
+
+
+def _row(ability: str, finding: _Finding) -> str:
+    return f"  {ability:<16}{'yes' if finding.found else 'no':<5}{finding.advice}".rstrip()
+
+
+def _worst_cases(config: Config) -> Iterator[str]:
+    yield "Most samples for one question"
+    for name in dict.fromkeys([config.strategy.name, *config.variants, *BY_NAME]):
+        samples = config.strategy_for(name).max_samples(len(config.agents))
+        yield f"  {name:<16}{samples:>6}" + "  (configured)" * (name == config.strategy.name)

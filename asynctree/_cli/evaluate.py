@@ -1,0 +1,127 @@
+"""`asynctree eval`, `merge` and `show`."""
+
+import asyncio
+from contextlib import aclosing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._calls.meter import Budget
+from .._config import resolve
+from .._solver import Solver
+from ..errors import AsyncTreeError, ConfigError
+from .options import CacheDir, ConfigFile, Models
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
+PublishedFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A paper's figures, to print beside ours.")
+]
+
+
+def evaluate(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="BENCHMARK|FILE",
+            help="chartqa, mathvista, mathvision, charxiv, charxiv-descriptive, grab, chartx, "
+            "geomverse, geometry3k, navigation, tiling, or your own CSV or JSON Lines file.",
+        ),
+    ],
+    out: Out,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The benchmark's files. Default: the Hub.")
+    ] = None,
+    model: Models = None,
+    config: ConfigFile = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A strategy or a variant. Repeat it to compare them."),
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first N questions.")] = None,
+    cache: CacheDir = None,
+    total: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIMIT=N",
+            help="A budget for the whole run: usd, requests, samples, tokens or seconds.",
+        ),
+    ] = None,
+    shard: Annotated[str, typer.Option(metavar="I/N", help="Run one of N equal parts.")] = "1/1",
+    concurrency: Annotated[int, typer.Option(min=1, help="Searches under way at once.")] = 16,
+    published: PublishedFile = None,
+) -> None:
+    """Compare strategies on a benchmark or your own data. The same command resumes a run."""
+    from .._evaluation import catalog, shards
+    from .._evaluation.folder import Folder
+    from .._evaluation.published import read_published
+    from .._evaluation.runs import Evaluation
+    from . import scoreboard
+
+    budget, part = _total(total), shards.parse_shard(shard)
+    benchmark, items = catalog.load(source, data)
+    figures = read_published(published, benchmark.name) if published else None
+    settings = resolve(config, model=model, cache=cache)
+    # Without a cache, a search that a kill interrupts would be paid for twice.
+    solver = Solver(settings, cache=settings.cache or out / "cache")
+    names = strategy or (figures and list(settings.variants)) or [settings.strategy.name]
+    evaluation = Evaluation(solver, benchmark, names)
+
+    async def run(folder: Folder) -> None:
+        count = sum(1 for _ in evaluation.pending(folder))
+        async with aclosing(
+            evaluation.run(folder, concurrency=concurrency, total=budget)
+        ) as records:
+            await scoreboard.watch(records, count)
+
+    with Folder.open(out, evaluation.manifest(part)) as folder:
+        folder.select(shards.selected(items, limit, folder.manifest))
+        try:
+            asyncio.run(run(folder))
+        finally:
+            summary = scoreboard.report(folder, figures)
+    if not any(row["requests"] or row["unfinished"] for row in summary.values()):
+        raise AsyncTreeError("No model gave a reply.")
+
+
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The shards' folders.")],
+    out: Out,
+    published: PublishedFile = None,
+) -> None:
+    """Join the shards of an eval run."""
+    from .._evaluation import shards
+    from .._evaluation.published import read_published
+    from . import scoreboard
+
+    with shards.merged(folders, out) as folder:
+        name = folder.manifest.benchmark
+        scoreboard.report(folder, read_published(published, name) if published else None)
+
+
+def show(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="An eval run's folder.")],
+    item: Annotated[str, typer.Argument(metavar="ID", help="An id from its answers.csv.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed if the run has several.")
+    ] = None,
+) -> None:
+    """Write one search of an eval run as a page."""
+    from .._evaluation.folder import Folder
+    from .._evaluation.pages import render
+
+    with Folder.open(folder) as run:
+        page = render(run, item, strategy)
+    try:
+        out.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"Cannot write {out}: {error.strerror}.") from None
+
+
+def _total(limits: list[str] | None) -> Budget | None:
+    fields: dict[str, Any] = dict(limit.partition("=")[::2] for limit in limits or ())
+    try:
+        return Budget(**fields) if fields else None
+    except ConfigError as error:
+        raise ConfigError(f"--total takes LIMIT=N, such as usd=5. {error}") from None

@@ -1,0 +1,184 @@
+"""`asynctree solve`: answer one question, and show the search."""
+
+import asyncio
+import os
+import re
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from rich.console import Console
+from rich.live import Live
+
+from .._calls.meter import Budget
+from .._events import Event, ToolEvent
+from .._result import Result
+from .._solver import Solver
+from ..errors import NoAnswerError
+from ..images import Picture, fetch_image, load_pictures
+from ..report import page
+from .live import LiveView
+from .logs import log_event, logging_to
+from .options import CacheDir, ConfigFile, Models, printable
+from .outcome import print_result
+
+_INTERRUPTED = 128 + signal.SIGINT
+_SHOW_CURSOR = b"\x1b[?25h\n"
+
+
+def _limit(help: str) -> Any:
+    panel = "Budget: at any limit, the best answer so far is given"
+    return typer.Option(help=help, metavar="N", rich_help_panel=panel)
+
+
+def solve(
+    image: Annotated[str, typer.Argument(metavar="IMAGE", help="A file or a web URL.")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask about it.")],
+    model: Models = None,
+    config: ConfigFile = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A strategy, or a variant in the config.")
+    ] = None,
+    choice: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="An allowed answer. Repeat it.")
+    ] = None,
+    cache: CacheDir = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", readable=False, help="Write the search as an HTML page."),
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Log each step and retry to stderr.")
+    ] = False,
+    max_samples: Annotated[int | None, _limit("Model replies, cached or not.")] = None,
+    max_tokens: Annotated[int | None, _limit("Tokens in and out, over the whole search.")] = None,
+    max_requests: Annotated[int | None, _limit("Requests sent, retries included.")] = None,
+    max_usd: Annotated[float | None, _limit("US dollars.")] = None,
+    max_seconds: Annotated[float | None, _limit("Seconds.")] = None,
+) -> None:
+    """Answer a question about an image."""
+    budget = _budget(
+        samples=max_samples,
+        tokens=max_tokens,
+        requests=max_requests,
+        usd=max_usd,
+        seconds=max_seconds,
+    )
+    solver = Solver(config, model=model or None, strategy=strategy, cache=cache, budget=budget)
+    search = _WatchedSearch(question)
+    with logging_to(search.console) if verbose else nullcontext():
+        outcome = asyncio.run(search.run(solver, image, choice or None))
+    try:
+        if isinstance(outcome, NoAnswerError):
+            typer.echo(printable(outcome), err=True)
+        elif as_json:
+            typer.echo(outcome.model_dump_json(indent=2, ensure_ascii=True))
+        else:
+            print_result(outcome)
+    finally:  # a closed pipe must not cost the report, nor the other way round
+        saved = report is None or _save(report, search.page(outcome))
+    if search.interrupted:
+        raise typer.Exit(_INTERRUPTED)
+    if isinstance(outcome, NoAnswerError) or not saved:
+        raise typer.Exit(1)
+
+
+def _budget(**limits: Any) -> Budget:
+    """Only the limits that were given, so that the config's others still hold."""
+    return Budget(**{name: limit for name, limit in limits.items() if limit is not None})
+
+
+class _WatchedSearch:
+    """One search, drawn on stderr if that is a terminal, and open to Ctrl-C."""
+
+    def __init__(self, question: str) -> None:
+        self.console = Console(stderr=True)
+        self.interrupted = False
+        self._question = question
+        self._pictures: tuple[Picture, ...] = ()
+        self._drawings: dict[str, Picture] = {}
+        self._view = LiveView(question)
+
+    async def run(
+        self, solver: Solver, image: str, choices: list[str] | None
+    ) -> Result[str] | NoAnswerError:
+        is_url = re.match(r"(?i)https?://", image)
+        self._pictures = await load_pictures(await fetch_image(image) if is_url else image)
+        live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
+        with (
+            self._stop_on_interrupt() as stop,
+            live if self.console.is_interactive else nullcontext(),
+        ):
+            try:
+                async with solver:
+                    return await solver.solve(
+                        self._pictures,
+                        self._question,
+                        choices=choices,
+                        on_event=self._on_event,
+                        stop=stop,
+                    )
+            except NoAnswerError as error:
+                return error
+
+    def page(self, outcome: Result[str] | NoAnswerError) -> str:
+        if isinstance(outcome, Result):
+            return outcome.to_html()
+        return page(
+            question=self._question,
+            tree=outcome.tree,
+            error=outcome,
+            images=self._pictures,
+            drawings=self._drawings,
+        )
+
+    def _on_event(self, event: Event) -> None:
+        self._view.update(event)
+        log_event(event)
+        if isinstance(event, ToolEvent) and event.picture:
+            self._drawings[event.picture.key] = event.picture
+
+    @contextmanager
+    def _stop_on_interrupt(self) -> Iterator[asyncio.Event]:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def interrupt(*_: object) -> None:
+            if self.interrupted:
+                self._quit()
+            self.interrupted = True
+            self._view.hint = "Stopping. Ctrl-C again quits at once"
+            loop.call_soon_threadsafe(stop.set)
+
+        previous = signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield stop
+        finally:
+            if not self.interrupted:  # else it stays, for a second Ctrl-C during the exit
+                signal.signal(signal.SIGINT, previous)
+
+    def _quit(self) -> NoReturn:
+        """Wait for nothing: not for a model's thread, nor for rich, which may be in mid-frame."""
+        if self.console.is_interactive:
+            os.write(self.console.file.fileno(), _SHOW_CURSOR)
+        os._exit(_INTERRUPTED)
+
+
+def _save(path: Path, html: str) -> bool:
+    """Write the report, or else keep it in a temporary file: the search was paid for."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        typer.echo(printable(f"Error: Cannot write {path}: {error.strerror}."), err=True)
+        with suppress(OSError), tempfile.NamedTemporaryFile(suffix=".html", delete=False) as spare:
+            spare.write(html.encode())
+            spare.flush()
+            typer.echo(printable(f"The report is in {spare.name} instead."), err=True)
+        return False
+    typer.echo(printable(f"Report: {path}"), err=True)
+    return True

@@ -1,0 +1,121 @@
+"""A solver's settings, and where they come from: arguments, a TOML file or the environment."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BeforeValidator, Field, InstanceOf
+
+from ._calls.agent import Agent
+from ._calls.meter import Budget
+from ._calls.recording import Cache
+from ._provider import Provider
+from ._settings import Settings
+from .errors import ConfigError
+from .prompts import Prompts
+from .strategies import BY_NAME, Auto, Strategy
+
+OneModel: TypeAlias = str | Agent | Provider
+ModelLike: TypeAlias = OneModel | Sequence[OneModel]
+StrategyLike: TypeAlias = str | Strategy | Mapping[str, Any]
+CacheLike: TypeAlias = str | os.PathLike[str] | Cache | Mapping[str, Any]
+
+_NO_MODEL = """No model is chosen. Pass `model=` (--model) or `config=` (--config), or set \
+ASYNCTREE_MODEL or ASYNCTREE_CONFIG. For example:
+  local                           a small model on this machine; needs asynctree[local]
+  openai:gpt-6-luna               needs OPENAI_API_KEY
+  anthropic:claude-haiku-5-5      needs ANTHROPIC_API_KEY
+  vllm:Qwen/Qwen2-VL-7B-Instruct  your own server
+Other providers: azure, compatible, gemini, llamacpp, ollama, openrouter, sglang."""
+
+
+def as_strategy(value: StrategyLike) -> Strategy:
+    """A strategy from its name, or from a table of its name and options."""
+    if isinstance(value, Strategy):
+        return value
+    if not isinstance(value, str | Mapping):
+        raise ConfigError("A strategy is a name, a table with a name, or a Strategy object.")
+    options = {"name": value} if isinstance(value, str) else dict(value)
+    name = options.pop("name", Auto.name)
+    if not isinstance(name, str) or name not in BY_NAME:
+        raise ConfigError(f"Unknown strategy {name!r}. Choose from {', '.join(BY_NAME)}.")
+    return BY_NAME[name](**options)
+
+
+class Config(Settings):
+    """Everything that a TOML file can hold."""
+
+    agents: tuple[Agent, ...] = ()
+    judge: Agent | None = None
+    """Gives the verdicts. By default the first agent does."""
+    text_model: Agent | None = None
+    """Plays the roles in VReST's `text_only`."""
+    grader: Agent | None = None
+    """Grades answers in `asynctree eval`, where a benchmark's own scorer is a model."""
+    strategy: Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)] = Field(
+        default_factory=Auto
+    )
+    variants: dict[str, Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)]] = Field(
+        default_factory=dict
+    )
+    """Strategies with options, under names that `strategy=` and `--strategy` accept."""
+    budget: Budget = Field(default_factory=Budget)
+    cache: Cache | None = None
+    prompts: Prompts = Field(default_factory=Prompts)
+    seed: int = 0
+
+    def strategy_for(self, value: StrategyLike | None) -> Strategy:
+        """Naming the configured strategy keeps its configured options."""
+        if isinstance(value, str) and value in self.variants:
+            return self.variants[value]
+        return self.strategy if value in (None, self.strategy.name) else as_strategy(value or "")
+
+
+ConfigLike: TypeAlias = str | os.PathLike[str] | Config | Mapping[str, Any]
+
+
+def read_config(path: str | os.PathLike[str]) -> Config:
+    """Read a TOML file. A relative cache path in it is taken from the file's folder."""
+    file = Path(path).expanduser()
+    try:
+        config = Config(**tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {file}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = ". Put a Windows path in single quotes" if re.search("hex|scape", str(error)) else ""
+        raise ConfigError(f"{file} is not valid TOML: {error}{hint}.") from None
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+    cache = config.cache and config.cache.within(file.absolute().parent)
+    return config.model_copy(update={"cache": cache})
+
+
+def resolve(
+    config: ConfigLike | None = None,
+    *,
+    model: ModelLike | None = None,
+    cache: CacheLike | None = None,
+) -> Config:
+    """Arguments win over the config. The environment is read only if they name no model."""
+    if config is None and model is None:
+        config = os.environ.get("ASYNCTREE_CONFIG") or None
+    if isinstance(config, str | os.PathLike):
+        config = read_config(config)
+    fields = dict(config or {})
+    if model is None and not fields.get("agents"):
+        model = os.environ.get("ASYNCTREE_MODEL") or None
+    if model is not None:
+        models = list(model) if isinstance(model, list | tuple) else [model]
+        known = {a.model: a for a in Config(**fields).agents[::-1] if isinstance(a.model, str)}
+        fields["agents"] = [known.get(one, one) if isinstance(one, str) else one for one in models]
+    if cache is not None:
+        fields["cache"] = cache
+    resolved = Config(**fields)
+    if not resolved.agents:
+        raise ConfigError(_NO_MODEL)
+    return resolved

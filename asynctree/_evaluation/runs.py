@@ -1,0 +1,183 @@
+"""Put a folder's items to the strategies, and score what comes back."""
+
+import json
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from .._calls.client import Backend
+from .._calls.meter import Budget
+from .._concurrency import as_completed
+from .._question import Options, Question
+from .._result import Result
+from .._settings import digest
+from .._solver import Solver
+from .._usage import Spend
+from ..errors import AsyncTreeError, NoAnswerError, ProviderError
+from ..prompts import VERSION as PROMPTS_VERSION
+from ..strategies import VisuoThink
+from .folder import Folder, Manifest, Record
+from .grader import Grader
+from .items import Benchmark, Item
+from .own_data import OWN_DATA
+from .pages import save_search
+from .puzzles import PlanQuestion, environment, plan_question
+
+Outcome = Result[Any] | AsyncTreeError
+
+_MAX_FAILURES_IN_A_ROW = 20
+
+
+class Evaluation:
+    """Some strategies of one solver, on one benchmark."""
+
+    def __init__(self, solver: Solver, benchmark: Benchmark, strategies: Sequence[str]) -> None:
+        self.strategies = {name: solver.config.strategy_for(name) for name in strategies}
+        self._solver = solver
+        self._benchmark = benchmark
+        self._grader = None
+        if solver.config.grader and benchmark.grading:
+            self._grader = Grader(solver.config.grader, benchmark.grading, solver.recording)
+
+    def manifest(self, shard: tuple[int, int] = (0, 1)) -> Manifest:
+        config = self._solver.config
+        backends = {member.role: member.backend for member in self._solver.team().members}
+        setup = {
+            "models": {role: backend.identity for role, backend in backends.items()},
+            "endpoints": digest([backend.endpoint for backend in backends.values()]),
+            "grader": self._grader and _identity(self._grader.backend),
+            "seed": config.seed,
+            "budget": config.budget.model_dump(exclude_none=True),
+            "prompts": [PROMPTS_VERSION, config.prompts.model_dump(exclude_defaults=True)],
+        }
+        return Manifest(
+            benchmark=self._benchmark.name,
+            scoring=self._scoring(),
+            shard=shard,
+            setup=json.loads(json.dumps(setup)),  # as it will be read back
+            strategies={name: strategy.identity() for name, strategy in self.strategies.items()},
+        )
+
+    def pending(self, folder: Folder) -> Iterator[tuple[Item, str]]:
+        """Item by item, so that a run that ends early can still compare its strategies."""
+        for item in folder.items():
+            for name in self.strategies:
+                record = folder.record(item, name)
+                if not record or record.status != "answered":
+                    yield item, name
+
+    async def run(
+        self, folder: Folder, *, concurrency: int = 16, total: Budget | None = None
+    ) -> AsyncGenerator[Record, None]:
+        """Solve what is pending, and yield each record once it is in the folder."""
+        whole = _Total(total or Budget(), self._solver.config.budget, concurrency)
+
+        async def finish(solved: tuple[Question, Outcome]) -> tuple[Record, Record | None]:
+            (item, name), outcome = solved[0].id, solved[1]
+            earlier, unfinished = folder.record(item, name), whole.ended(outcome)
+            record = await self._record(folder.manifest.key(item, name), item, name, outcome)
+            if unfinished:
+                record.status = "unfinished"
+            save_search(folder, record.key, outcome)
+            folder.add(record)
+            return record, earlier
+
+        questions = (self._question(folder, item, name) for item, name in self.pending(folder))
+        solving = self._solver.solve_many(questions, concurrency=concurrency, total=total)
+        finishing = as_completed(finish, solving, concurrency, lambda: True)
+        failures = 0
+        try:
+            async with self._solver, aclosing(solving), aclosing(finishing):
+                async for record, earlier in finishing:
+                    yield record
+                    if not _is_outage(record):
+                        failures = 0
+                    elif not (earlier and _is_outage(earlier)):
+                        failures += 1  # on resuming, the items that always fail all come first
+                    if failures >= _MAX_FAILURES_IN_A_ROW:
+                        raise ProviderError(f"{failures} items failed in a row. {record.error}")
+        finally:
+            if self._grader:
+                await self._grader.backend.aclose()
+
+    def _scoring(self) -> str:
+        if self._grader:
+            return f"graded by {self._grader.backend.model.name}"
+        if self._benchmark is OWN_DATA:
+            return "exact match"
+        return "approximate" if self._benchmark.grading else "official rule"
+
+    def _question(self, folder: Folder, item: Item, name: str) -> Question:
+        strategy = self.strategies[name]
+        options = Options(strategy=strategy, choices=item.choices or None)
+        images, puzzle = folder.images(item), environment(item.puzzle) if item.puzzle else None
+        if isinstance(strategy, VisuoThink):
+            options.update({"environment": puzzle, "figure_source": item.figure_source})
+        elif puzzle:
+            text = plan_question(puzzle)
+            return PlanQuestion(images, text, options, id=(item, name), fields=puzzle.fields)
+        return Question(images, item.question, options, id=(item, name))
+
+    async def _record(self, key: str, item: Item, name: str, outcome: Outcome) -> Record:
+        wrong = None if item.gold is None else False
+        record = Record(key=key, id=item.id, strategy=name, status="failed", correct=wrong)
+        if isinstance(outcome, Result | NoAnswerError):
+            record.stop_reason = outcome.stop_reason
+            record.full = outcome.usage.full or record.full
+            record.sent = Spend(**outcome.usage.model_dump())
+        if not isinstance(outcome, Result):
+            record.error = str(outcome)
+            if self._benchmark.guess and not _is_outage(record):
+                record.guess = self._benchmark.guess(item)
+            return record
+        record.answer, record.confidence = outcome.answer, outcome.confidence
+        record.notes = outcome.notes
+        if outcome.stop_reason == "error":
+            record.error = f"The search broke off: {'; '.join(outcome.notes)}"
+            return record
+        try:
+            record.correct = None if item.gold is None else await self._score(item, outcome.answer)
+            record.status = "answered"
+        except ProviderError as error:
+            record.error, record.stop_reason = str(error), "error"
+        return record
+
+    async def _score(self, item: Item, answer: str) -> bool:
+        if self._grader and answer != item.gold and not item.choices:
+            return await self._grader.accepts(item, answer)
+        return self._benchmark.rule(item, answer)
+
+
+class _Total:
+    """Tells the run's budget from the one that each question has: both stop a search alike."""
+
+    def __init__(self, total: Budget, own: Budget, concurrency: int) -> None:
+        self._total = total
+        self._own = own
+        self._concurrency = concurrency
+        self._spent = {"tokens": 0.0, "usd": 0.0}
+
+    def ended(self, outcome: Outcome) -> bool:
+        """Count what a search spent, and say whether the run's budget may have stopped it."""
+        if not isinstance(outcome, Result | NoAnswerError):
+            return False
+        usage, limit = outcome.usage, outcome.stop_reason
+        self._spent["tokens"] += usage.input_tokens + usage.output_tokens
+        self._spent["usd"] += usage.cost or 0
+        total, own = getattr(self._total, limit, None), getattr(self._own, limit, None)
+        if not (total and own):
+            return bool(total)
+        if limit not in self._spent:
+            return bool(getattr(usage, limit) < own)
+        # These are reserved well before use, so a search stops far short of its own limit.
+        # But the run's cannot be the cause while it has room for all the searches under way.
+        return bool(self._spent[limit] + self._concurrency * own > total)
+
+
+def _is_outage(record: Record) -> bool:
+    """The model or the grader failed, as against giving a reply that held no answer."""
+    return record.status == "failed" and (record.stop_reason == "error" or not record.full.requests)
+
+
+def _identity(backend: Backend) -> list[Any]:
+    return [backend.identity, backend.endpoint]

@@ -1,0 +1,54 @@
+"""What a search reports while it runs. Each event holds a copy of its node as it stood."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ._result import Result
+from ._tree import Node
+from ._usage import Usage
+from .images import Picture
+
+
+@dataclass(frozen=True)
+class StepEvent:
+    """A node joined the tree."""
+
+    node: Node
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ScoreEvent:
+    """A node was given its reward."""
+
+    node: Node
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ToolEvent:
+    """A tool or an environment replied to a node's action."""
+
+    node: Node
+    picture: Picture | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class LeaderEvent:
+    """The answer that would be returned now, or its confidence, changed."""
+
+    answer: str
+    confidence: float
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ResultEvent:
+    """The search ended."""
+
+    result: Result[Any]
+    usage: Usage
+
+
+Event = StepEvent | ScoreEvent | ToolEvent | LeaderEvent | ResultEvent

@@ -1,0 +1,231 @@
+"""The Solver: connections, limits and a cache that all of its questions share."""
+
+import asyncio
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from contextlib import aclosing, nullcontext
+from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
+
+import anyio
+
+from ._calls.agent import Agent
+from ._calls.cache import Fetcher
+from ._calls.client import Backend, build_backend
+from ._calls.meter import Budget, Meter
+from ._calls.recording import Recording
+from ._concurrency import PerLoop, as_completed, cancel
+from ._config import CacheLike, ConfigLike, ModelLike, StrategyLike, resolve
+from ._events import Event
+from ._question import Options, Question
+from ._result import Result
+from .errors import AsyncTreeError, ConfigError, ImageError, NoAnswerError
+from .images import ImageSource
+from .search._runner import Runner
+from .search.team import Member, Team
+from .strategies import BY_NAME, Auto, Strategy, VisuoThink
+
+T = TypeVar("T")
+
+
+class Solver:
+    """Answers questions with one config. It works on any event loop, one after another."""
+
+    override: ClassVar[Recording | None] = None
+    """A recording that stands in for every solver's cache. The pytest fixture sets it."""
+
+    def __init__(
+        self,
+        config: ConfigLike | None = None,
+        *,
+        model: ModelLike | None = None,
+        strategy: StrategyLike | None = None,
+        cache: CacheLike | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        found = resolve(config, model=model, cache=cache)
+        chosen = {"strategy": found.strategy_for(strategy), "budget": _budget(budget, found.budget)}
+        self.config = found.model_copy(update=chosen)
+        self.recording = Recording(self.config.cache) if self.config.cache else None
+        self._fetchers = PerLoop[dict[Recording | None, Fetcher]](dict)
+        self._seats = self._build_seats()
+        self._users: Counter[asyncio.AbstractEventLoop] = Counter()
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(path)
+
+    async def __aenter__(self) -> Self:
+        self._users[asyncio.get_running_loop()] += 1
+        if self.recording:
+            await self.recording.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with anyio.CancelScope(shield=True):
+            if self.recording:
+                await self.recording.__aexit__()
+            self._users -= Counter([loop := asyncio.get_running_loop()])
+            if loop not in self._users:
+                await self.aclose()
+
+    async def aclose(self) -> None:
+        """Close this loop's connections. The loop does so too as it ends."""
+        for backend in {id(backend): backend for _, _, backend in self._seats}.values():
+            await backend.aclose()
+
+    @overload
+    async def solve(
+        self,
+        image: ImageSource,
+        question: str,
+        *,
+        answer_type: None = None,
+        **options: Unpack[Options],
+    ) -> Result[str]: ...
+
+    @overload
+    async def solve(
+        self, image: ImageSource, question: str, *, answer_type: type[T], **options: Unpack[Options]
+    ) -> Result[T]: ...
+
+    @overload
+    async def solve(
+        self, image: ImageSource, question: str, *, answer_type: Any, **options: Unpack[Options]
+    ) -> Result[Any]: ...
+
+    async def solve(
+        self,
+        image: ImageSource,
+        question: str,
+        *,
+        answer_type: Any = None,
+        **options: Unpack[Options],
+    ) -> Result[Any]:
+        """Answer one question. Raises `NoAnswerError` if the search reaches no answer."""
+        return await self._solve(Question(image, question, options, answer_type))
+
+    async def stream(
+        self,
+        image: ImageSource,
+        question: str,
+        *,
+        answer_type: Any = None,
+        **options: Unpack[Options],
+    ) -> AsyncGenerator[Event, None]:
+        """Yield a search's events, ending with its result. Leaving the loop cancels the search."""
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        listener = options.get("on_event")
+        options["on_event"] = events.put_nowait
+        # A task group would cancel the consumer's own code whenever this generator is suspended.
+        search = asyncio.create_task(
+            self.solve(image, question, answer_type=answer_type, **options)
+        )
+        search.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                if listener:
+                    listener(event)
+                yield event
+            search.result()
+        finally:
+            await cancel([search])
+
+    async def solve_many(
+        self,
+        questions: Iterable[Question] | AsyncIterable[Question],
+        *,
+        concurrency: int = 16,
+        total: Budget | None = None,
+    ) -> AsyncGenerator[tuple[Question, Result[Any] | AsyncTreeError], None]:
+        """Yield each question with its result as it finishes, holding only `concurrency` at once.
+
+        A bad question or image, or a search with no answer, comes as its error. When the
+        `total` budget runs out, those under way end with what they have and no more start.
+        """
+        if concurrency < 1:
+            raise ConfigError("`concurrency` must be at least 1.")
+        meter = Meter(total) if total else None
+        deadline = time.monotonic() + total.seconds if total and total.seconds else math.inf
+
+        async def attempt(one: Question) -> tuple[Question, Result[Any] | AsyncTreeError]:
+            try:
+                one.check()
+            except ConfigError as error:  # a mistake in the solver's own config ends the loop
+                return one, error
+            try:
+                return one, await self._solve(one, meter, deadline)
+            except (NoAnswerError, ImageError) as error:
+                return one, error
+
+        def has_room() -> bool:
+            return not (meter and meter.refused) and time.monotonic() < deadline
+
+        async with (
+            self.recording or nullcontext(),
+            aclosing(as_completed(attempt, questions, concurrency, has_room)) as outcomes,
+        ):
+            async for outcome in outcomes:
+                yield outcome
+
+    def team(self) -> Team:
+        """The configured models, as a new run sees them."""
+        return Team([Member(*seat) for seat in self._seats])
+
+    async def _solve(
+        self, question: Question, total: Meter | None = None, deadline: float = math.inf
+    ) -> Result[Any]:
+        started, options = time.monotonic(), question.options
+        strategy = self._strategy(options)
+        budget = _budget(options.get("budget"), self.config.budget)
+        task = await question.prepare(self.config.prompts)
+        recording = Solver.override or self.recording
+        fetchers = await self._fetchers.get()
+        runner = Runner(
+            task,
+            strategy,
+            self.team(),
+            fetcher=fetchers.setdefault(recording, Fetcher(recording)),
+            meter=Meter(budget, total),
+            seed=self.config.seed,
+            on_event=options.get("on_event"),
+        )
+        deadline = min(deadline, started + (budget.seconds or math.inf))
+        async with recording or nullcontext():
+            return await runner.result(started, deadline, options.get("stop"))
+
+    def _strategy(self, options: Options) -> Strategy:
+        """An environment or a figure's source needs `visuothink`, and `auto` gives way to it."""
+        strategy = self.config.strategy_for(options.get("strategy"))
+        acts = options.get("environment") is not None or options.get("figure_source") is not None
+        if acts and isinstance(strategy, Auto):
+            return VisuoThink()
+        if acts and type(strategy) in BY_NAME.values() and not isinstance(strategy, VisuoThink):
+            raise ConfigError(f"`{strategy.name}` takes no `environment` or `figure_source`.")
+        return strategy
+
+    def _build_seats(self) -> list[tuple[str, str, Backend]]:
+        """Each role, name and backend. Equal agents share a backend, and so its limits."""
+        config = self.config
+        roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
+        roles |= {"judge": config.judge, "text_model": config.text_model}
+        built: list[tuple[Agent, Backend]] = []
+        seats: list[tuple[str, str, Backend]] = []
+        for role, agent in roles.items():
+            if agent:
+                backend = next((b for a, b in built if a == agent), None) or build_backend(agent)
+                built.append((agent, backend))
+                name = agent.name or backend.model.name
+                taken = any(name == other for _, other, _ in seats)
+                seats.append((role, f"{name}#{len(seats) + 1}" if taken else name, backend))
+        return seats
+
+
+def _budget(given: Budget | None, configured: Budget) -> Budget:
+    """Limits that are set replace the configured ones. The others still hold."""
+    if given is None:
+        return configured
+    given = given if isinstance(given, Budget) else Budget(**given)
+    return configured.model_copy(update=given.model_dump(exclude_unset=True))

@@ -1,0 +1,262 @@
+"""What VisuoThink acts in: a set of tools, a geometry figure, or a puzzle."""
+
+import inspect
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import anyio
+
+from ..._answers import states_answer
+from ..._answers.statement import statement
+from ...errors import ConfigError, ImageError
+from ...search.run import Run
+from ...search.task import Task
+from ...tools import Context, Environment, Observation, Python, Solve, Tool
+from ...tools.actions import code_block, objects
+from ...tools.protocol import Json
+from ...tools.python import figure_code
+from ...tools.sandbox import Sandbox
+
+_ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["'](?:tool|arguments)["']\s*:|```py|AUX.END""")
+_AUX_END = re.compile(r"\bAUX[-_ ]END\b")
+_MAX_PLAN = 100
+
+
+@dataclass(frozen=True)
+class Move:
+    """A reply, read as an action or an answer. With neither, it is malformed."""
+
+    text: str
+    """It ends with the action: what a model writes after that is a result that it made up."""
+    action: Json | None = None
+    concludes: bool = False
+    """Whether it is meant to give the answer."""
+
+
+class Scene(ABC):
+    """The rules of one kind of task."""
+
+    def __init__(self, task: Task, *, single_shot: bool) -> None:
+        self.task = task
+        self.single_shot = single_shot
+
+    @property
+    @abstractmethod
+    def instructions(self) -> str: ...
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """All that an observation depends on, besides the state and the action."""
+
+    @abstractmethod
+    async def begin(self, run: Run) -> Json:
+        """Check that the scene can work, and give its first state."""
+
+    @abstractmethod
+    def read(self, reply: str) -> Move: ...
+
+    @abstractmethod
+    async def perform(self, action: Json, state: Json) -> Observation: ...
+
+    def cue(self, state: Json) -> str:
+        """What to ask for next, where that depends on the state."""
+        return ""
+
+    def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
+        """Before the last step, or when the model has begun to repeat itself."""
+        return len(actions) + 1 >= steps or any(one == actions[-1] for one in actions[:-1])
+
+    def answer(self, reply: str, *, demanded: bool = False) -> Move:
+        """A plan or a broken call is no answer. Prose is one only where an answer was demanded."""
+        if _ATTEMPTED_CALL.search(reply) and not statement(reply).marked:
+            return Move(reply)
+        return Move(reply, concludes=demanded or states_answer(reply))
+
+    @property
+    def complaint(self) -> str:
+        """The feedback on a malformed reply."""
+        return self.task.prompts.no_action
+
+
+class Toolbox(Scene):
+    """A question about any image, and tools to answer it with."""
+
+    def __init__(
+        self, task: Task, tools: Sequence[Tool], sandbox: Sandbox, *, single_shot: bool = False
+    ) -> None:
+        super().__init__(task, single_shot=single_shot)
+        self._tools = {tool.name: tool for tool in tools}
+        self._sandbox = sandbox
+
+    @property
+    def instructions(self) -> str:
+        prompts = self.task.prompts
+        lines = [tool.usage for tool in self._tools.values()]
+        if len(self.task.pictures) > 1:
+            lines.append(prompts.which_image)
+        return prompts.use_tools.format(tools="\n".join(lines))
+
+    def identity(self) -> Any:
+        tools = {name: _identity(tool) for name, tool in self._tools.items()}
+        return [[picture.key for picture in self.task.pictures], tools]
+
+    async def begin(self, run: Run) -> Json:
+        # Recorded, so that a replay needs nothing that the tools need.
+        checks = {name: t.check for name, t in self._tools.items() if hasattr(t, "check")}
+        await run.observe([({"check": name}, partial(_check, checks[name])) for name in checks])
+        return {}
+
+    def read(self, reply: str) -> Move:
+        calls = list(objects(reply, ["tool"]))[:1]
+        if "python" in self._tools and (block := code_block(reply)):
+            calls.append(({"tool": "python", "code": block[0]}, block[1]))
+        if not calls:
+            return self.answer(reply)
+        action, end = min(calls, key=lambda call: call[1])
+        return Move(reply[:end], action)
+
+    async def perform(self, action: Json, state: Json) -> Observation:
+        name = action.pop("tool")
+        if not isinstance(name, str) or name not in self._tools:
+            raise ValueError(f"There is no such tool. The tools are {', '.join(self._tools)}.")
+        context = Context(self.task.pictures, state, self._sandbox)
+        return await _observe(self._tools[name].use, action, context)
+
+    def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
+        return (self.single_shot and any(actions)) or super().must_answer(actions, steps)
+
+
+class Geometry(Scene):
+    """Auxiliary lines, one at a time until AUX-END, and then equations."""
+
+    def __init__(self, task: Task, python: Python, sandbox: Sandbox, *, single_shot: bool) -> None:
+        super().__init__(task, single_shot=single_shot)
+        self._python = python
+        self._sandbox = sandbox
+
+    @property
+    def instructions(self) -> str:
+        prompts, source = self.task.prompts, self.task.figure_source
+        if source:
+            figure = prompts.figure_source.format(source=source.strip())
+        else:
+            width, height = self.task.pictures[0].size
+            figure = prompts.figure_picture.format(width=width, height=height)
+        return prompts.geometry.format(figure=figure)
+
+    def identity(self) -> Any:
+        return [[picture.key for picture in self.task.pictures], _identity(self._python)]
+
+    async def begin(self, run: Run) -> Json:
+        source = self.task.figure_source
+
+        async def draw() -> Json:
+            seen = await self.perform({"code": figure_code(source), "done": False}, {})
+            if not seen.state:
+                raise ImageError(f"The figure could not be drawn. {seen.text}")
+            return seen.state
+
+        (state,) = await run.observe([({"scene": self.identity(), "figure": source}, draw)])
+        return state or {}
+
+    def read(self, reply: str) -> Move:
+        block, marker = code_block(reply), _AUX_END.search(reply)
+        if not (block or marker):
+            return self.answer(reply)
+        code, end = block or ("", 0)
+        action = {"code": code, "done": bool(marker) or self.single_shot}
+        return Move(reply[: max(end, marker.end() if marker else 0)], action)
+
+    async def perform(self, action: Json, state: Json) -> Observation:
+        phase = {"constructed": True} if action["done"] else {}
+        if not action["code"]:
+            return Observation("The constructions are finished.", state=phase)
+        seen = await self._python.use(action, Context(self.task.pictures, state, self._sandbox))
+        return replace(seen, state=seen.state | phase) if seen.state else seen
+
+    def cue(self, state: Json) -> str:
+        prompts = self.task.prompts
+        if state.get("constructed"):
+            return prompts.equations
+        return prompts.construct_all if self.single_shot else prompts.construct_one
+
+
+class Puzzle(Scene):
+    """An environment. The model only acts: it cannot declare success."""
+
+    def __init__(self, task: Task, environment: Environment, *, single_shot: bool) -> None:
+        super().__init__(task, single_shot=single_shot)
+        self._environment = environment
+
+    @property
+    def instructions(self) -> str:
+        prompts = self.task.prompts
+        template = prompts.plan_moves if self.single_shot else prompts.make_move
+        return template.format(actions=self._environment.usage)
+
+    def identity(self) -> Any:
+        return self._environment.key
+
+    async def begin(self, run: Run) -> Json:
+        return self._environment.start
+
+    def read(self, reply: str) -> Move:
+        fields = self._environment.fields
+        found = list(objects(reply, fields))[: _MAX_PLAN if self.single_shot else 1]
+        if not found:
+            return Move(reply)
+        moves = [{key: move[key] for key in sorted(fields) if key in move} for move, _ in found]
+        return Move(reply[: found[-1][1]], {"moves": moves})
+
+    async def perform(self, action: Json, state: Json) -> Observation:
+        lines = []
+        changes: Json = {}
+        for move in action["moves"]:
+            seen = await _observe(self._environment.step, move, state | changes)
+            lines.append(seen.text)
+            changes |= seen.state
+            if seen.solved:
+                break
+        return replace(seen, text="\n".join(lines), state=changes)
+
+    def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
+        return False
+
+    @property
+    def complaint(self) -> str:
+        return self.task.prompts.no_move.format(actions=self._environment.usage)
+
+    @staticmethod
+    def route(actions: Sequence[Json]) -> str:
+        """The answer to a solved puzzle: its moves, as a JSON list."""
+        return json.dumps([move for action in actions for move in action["moves"]])
+
+
+def _identity(tool: Tool) -> Any:
+    """With its limits, so that raising one gets past a recorded timeout or lack of memory."""
+    return [tool.usage, tool.model_dump()] if isinstance(tool, Python | Solve) else tool.usage
+
+
+async def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    result = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def _check(check: Callable[[], object]) -> Json:
+    await _call(check)
+    return {}
+
+
+async def _observe(function: Callable[..., Any], *arguments: Any) -> Observation:
+    seen = await _call(function, *arguments)
+    if not isinstance(seen, Observation):
+        name = getattr(function, "__qualname__", "A tool")
+        raise ConfigError(f"{name} must return an Observation, not {type(seen).__name__}.")
+    return seen

@@ -1,0 +1,111 @@
+import pytest
+
+from asynctree import ConfigError
+from asynctree._evaluation.catalog import load
+
+
+@pytest.fixture
+def read(tmp_path, chart):
+    (tmp_path / "img").mkdir()
+    (tmp_path / "img/a.png").write_bytes(chart)
+    (tmp_path / "img/cut.png").write_bytes(chart[:200])
+
+    def read(text, name="q.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return list(load(str(tmp_path / name))[1])
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("q.csv", 'image,question,answer\nimg/a.png,"Café, how much?",3.5'),
+        ("q.csv", '\ufeffImage, Question , Answer,\r\nimg\\a.png, "Café, how much?", 3.5,\r\n,,,'),
+        ("q.csv", "sep=;\nimage;question;answer\nimg/a.png;Café, how much?;3,5\n"),
+        ("q.tsv", "My list\n\nLabel\tImage path\tQuery\n3.5\timg/a.png\tCafé, how much?\n\n"),
+        ("q.jsonl", '\n{"Image": ["img/a.png"], "question": "Café, how much?", "answer": 3.5}\r\n'),
+        ("q.json", '[\n{"image": "img/a.png",\n"question": "Café, how much?", "answer": "3.5"}]'),
+    ],
+)
+def test_files_as_people_save_them(read, tmp_path, name, text):
+    (item,) = read(text, name)
+    assert (item.question, item.gold) == ("Café, how much?", "3.5")
+    assert item.images == [str(tmp_path / "img/a.png")]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("choices", "red|blue"),
+        ("options", "red; blue"),
+        ("choices", '"[""red"", ""blue""]"'),
+        ("choices", "\"['red', 'blue']\""),
+        ("A,B,C", "red,blue,"),
+    ],
+)
+@pytest.mark.parametrize("answer", ["B", "Blue"])
+def test_choices_and_their_answer(read, columns, cells, answer):
+    (item,) = read(f"image,question,answer,{columns}\nimg/a.png,Which?,{answer},{cells}")
+    assert (item.choices, item.gold) == (["red", "blue"], "blue")
+
+
+def test_a_decimal_comma_names_a_choice(read):
+    (item,) = read("image;question;answer;A;B\nimg/a.png;How much?;3,5;2,5;3,5")
+    assert item.gold == "3,5"
+
+
+def test_a_zero_is_an_answer_and_nan_is_not(read):
+    row = '{"image": "img/a.png", "question": "How many?", "answer": %s}\n'
+    assert [item.gold for item in read(row % "0" + row % "NaN", "q.jsonl")] == ["0", None]
+
+
+def test_all_bad_rows_are_reported_by_line(read):
+    rows = {
+        'a,img/a.png,"Two\nlines?",1,': None,
+        "b,img/none.png,Why?,1,": "line 4: .*no such file",
+        "c,img/a.png,,1,": "line 5: the question is missing",
+        "a,img/a.png,Why?,1,": "line 6: .*also on line 2",
+        "d,img/a.png,Why?,green,red|blue": "line 7: .*not one of the choices",
+        "e,img/a.png,Why,then,so,?": "line 8: .*more cells",
+        "f,img/cut.png,Why?,1,": "line 9: .*damaged",
+        "g,http://localhost/a.png,Why?,1,": "line 10: .*URL",
+        'h,img/a.png,"Why?,1,': "line 11: .*quotes",
+    }
+    pattern = ".*\n.*".join(filter(None, rows.values()))
+    with pytest.raises(ConfigError, match=pattern):
+        read("\n".join(["id,image,question,answer,choices", *rows]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["image;question;answer\nimg/a.png;Why?;1,234"], "line 2: .*1234 or 1.234"),
+        (["image,question,answer,A,B,C\nimg/a.png,Why?,B,,red,blue"], "line 2: a choice is empty"),
+        (["image,question\n~draft.png,Why?"], "line 2: .*no such file"),
+        (["picture,text\nimg/a.png,Why?"], "header line"),
+        (["image,question\nimg/a.png,Café?", "q.csv", "cp1252"], "UTF-8"),
+        (["{oops}\n[1]", "q.jsonl"], "line 1: .*\n.*line 2: .*JSON object"),
+        (["PK", "q.xlsx"], "Export it as CSV"),
+    ],
+)
+def test_unreadable_files_name_the_cause(read, arguments, cause):
+    with pytest.raises(ConfigError, match=cause):
+        read(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer", "correct"),
+    [
+        ("1,200", "1200.0", True),
+        ("42", "42 bicycles", True),
+        ("5 kg", "5 g", False),
+        ("5", "5 million", False),
+        ("2019", "2018", False),
+        ("True", "yes", True),
+        ("Acme Inc.", "acme inc", True),
+    ],
+)
+def test_exact_match(read, tmp_path, gold, answer, correct):
+    (item,) = read(f'image,question,answer\nimg/a.png,What?,"{gold}"')
+    assert load(str(tmp_path / "q.csv"))[0].rule(item, answer) is correct

@@ -1,0 +1,36 @@
+"""A real OpenAI-compatible server, with a real and very small vision model."""
+
+import pytest
+
+from asynctree import Agent, Solver
+from asynctree.strategies import Vote, VReST
+from tests.support.charts import SALES
+from tests.support.real_servers import llama_server
+
+pytestmark = [pytest.mark.model, pytest.mark.real_server]
+
+QUESTION = "Which year has the highest bar?"
+
+
+@pytest.fixture(scope="module")
+def url():
+    with llama_server(slots=2) as url:
+        yield url
+
+
+async def test_vrest_pays_for_the_image_once(url, chart):
+    agent = Agent(model="llamacpp:smolvlm", base_url=url)
+    strategy = VReST(rollouts=2, width=3, depth=2, max_tokens=48)
+    async with Solver(model=agent, strategy=strategy) as solver:
+        result = await solver.solve(chart, QUESTION)
+    assert not any("failed" in note for note in result.notes)
+    assert any(text in result.answer for pair in SALES.items() for text in map(str, pair))
+    assert all(node.method == "logprobs" and 0 < node.reward < 1 for node in result.steps)
+    assert result.usage.cached_input_tokens > result.usage.input_tokens / 2
+
+
+async def test_its_limit_on_n_is_learned(url, chart):
+    agent = Agent(model="compatible:smolvlm", base_url=url, profile={"per_image": 1})
+    async with Solver(model=agent, strategy=Vote(samples=3, max_tokens=48)) as solver:
+        result = await solver.solve(chart, QUESTION)
+    assert (result.usage.samples, result.usage.requests) == (3, 4)
