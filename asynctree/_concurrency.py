@@ -6,6 +6,7 @@ import weakref
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
+    AsyncIterator,
     Awaitable,
     Callable,
     Collection,
@@ -13,31 +14,37 @@ from collections.abc import (
     Iterable,
 )
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
-    """Run `work` on all items at once. Results keep their order; the first error stops the rest."""
-    items = list(items)
-    if len(items) == 1:
-        return [await work(items[0])]
-    results: dict[int, R] = {}
-
-    async def keep(index: int) -> None:
-        results[index] = await work(items[index])
-
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises its first error as it is, and not in an ExceptionGroup."""
     try:
         async with anyio.create_task_group() as tasks:
-            for index in range(len(items)):
-                tasks.start_soon(keep, index)
+            yield tasks
     except ExceptionGroup as group:
         raise group.exceptions[0] from group.exceptions[0].__cause__
-    return [results[index] for index in range(len(items))]
+
+
+async def each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    """Run `work` on all items at once. Results keep their order; the first error stops the rest."""
+    results: dict[int, R] = {}
+
+    async def keep(index: int, item: T) -> None:
+        results[index] = await work(item)
+
+    async with task_group() as tasks:
+        for index, item in enumerate(items):
+            tasks.start_soon(keep, index, item)
+    return [results[index] for index in range(len(results))]
 
 
 async def as_completed(

@@ -133,13 +133,3 @@ class Provider(Protocol):
     async def complete(self, request: Request) -> Reply:
         """Send the request once. Raise `ProviderError` if it fails."""
         ...
-
-
-def estimate_input(parts: Sequence[str | Picture]) -> int:
-    """A guess at a prompt's tokens that needs no tokenizer. Services scale large images down."""
-    return sum(
-        len(part.encode(errors="replace")) // 3
-        if isinstance(part, str)
-        else min(part.size[0] * part.size[1] // 750, 5000) + 10
-        for part in parts
-    )

@@ -37,4 +37,4 @@ def shared_solver(
 
 def _setup(solver: Solver) -> tuple[Config, list[str]]:
     """Endpoints can also come from the environment, so equal configs are not enough."""
-    return solver.config, [member.backend.endpoint for member in solver.team().members]
+    return solver.config, [member.endpoint for member in solver.team().members]

@@ -12,19 +12,19 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
 import anyio
 
 from ._calls.agent import Agent
-from ._calls.cache import Fetcher
-from ._calls.client import Backend, build_backend
+from ._calls.client import ModelClient
 from ._calls.meter import Budget, Meter
 from ._calls.recording import Recording
-from ._concurrency import PerLoop, as_completed, cancel
-from ._config import CacheLike, ConfigLike, ModelLike, StrategyLike, resolve
+from ._concurrency import as_completed, cancel
+from ._config import CacheLike, Config, ConfigLike, ModelLike, StrategyLike, resolve
 from ._events import Event
 from ._question import Options, Question
 from ._result import Result
 from .errors import AsyncTreeError, ConfigError, ImageError, NoAnswerError
 from .images import ImageSource
 from .search._runner import Runner
-from .search.team import Member, Team
+from .search._session import Session
+from .search.team import Team
 from .strategies import BY_NAME, Auto, Strategy, VisuoThink
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Solver:
     """Answers questions with one config. It works on any event loop, one after another."""
 
-    override: ClassVar[Recording | None] = None
+    _override: ClassVar[Recording | None] = None
     """A recording that stands in for every solver's cache. The pytest fixture sets it."""
 
     def __init__(
@@ -49,8 +49,7 @@ class Solver:
         chosen = {"strategy": found.strategy_for(strategy), "budget": _budget(budget, found.budget)}
         self.config = found.model_copy(update=chosen)
         self.recording = Recording(self.config.cache) if self.config.cache else None
-        self._fetchers = PerLoop[dict[Recording | None, Fetcher]](dict)
-        self._seats = self._build_seats()
+        self._clients = _build_clients(self.config)
         self._users: Counter[asyncio.AbstractEventLoop] = Counter()
 
     @classmethod
@@ -73,8 +72,8 @@ class Solver:
 
     async def aclose(self) -> None:
         """Close this loop's connections. The loop does so too as it ends."""
-        for backend in {id(backend): backend for _, _, backend in self._seats}.values():
-            await backend.aclose()
+        for client in self._clients:
+            await client.aclose()
 
     @overload
     async def solve(
@@ -172,7 +171,8 @@ class Solver:
 
     def team(self) -> Team:
         """The configured models, as a new run sees them."""
-        return Team([Member(*seat) for seat in self._seats])
+        agents = len(self.config.agents)
+        return Team(self._clients[:agents], self._clients[agents:])
 
     async def _solve(
         self, question: Question, total: Meter | None = None, deadline: float = math.inf
@@ -181,20 +181,19 @@ class Solver:
         strategy = self._strategy(options)
         budget = _budget(options.get("budget"), self.config.budget)
         task = await question.prepare(self.config.prompts)
-        recording = Solver.override or self.recording
-        fetchers = await self._fetchers.get()
-        runner = Runner(
+        session = Session(
             task,
-            strategy,
-            self.team(),
-            fetcher=fetchers.setdefault(recording, Fetcher(recording)),
-            meter=Meter(budget, total),
-            seed=self.config.seed,
+            Meter(budget, total),
+            Solver._override or self.recording,
+            self.config.seed,
+            repeated=strategy.max_samples(len(self.config.agents)) > 1,
             on_event=options.get("on_event"),
         )
+        runner = Runner(session, strategy, self.team())
         deadline = min(deadline, started + (budget.seconds or math.inf))
-        async with recording or nullcontext():
-            return await runner.result(started, deadline, options.get("stop"))
+        async with runner.running(deadline, options.get("stop")) as run:
+            chosen = await strategy.search(run)
+        return runner.result(chosen, time.monotonic() - started)
 
     def _strategy(self, options: Options) -> Strategy:
         """An environment or a figure's source needs `visuothink`, and `auto` gives way to it."""
@@ -206,21 +205,23 @@ class Solver:
             raise ConfigError(f"`{strategy.name}` takes no `environment` or `figure_source`.")
         return strategy
 
-    def _build_seats(self) -> list[tuple[str, str, Backend]]:
-        """Each role, name and backend. Equal agents share a backend, and so its limits."""
-        config = self.config
-        roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
-        roles |= {"judge": config.judge, "text_model": config.text_model}
-        built: list[tuple[Agent, Backend]] = []
-        seats: list[tuple[str, str, Backend]] = []
-        for role, agent in roles.items():
-            if agent:
-                backend = next((b for a, b in built if a == agent), None) or build_backend(agent)
-                built.append((agent, backend))
-                name = agent.name or backend.model.name
-                taken = any(name == other for _, other, _ in seats)
-                seats.append((role, f"{name}#{len(seats) + 1}" if taken else name, backend))
-        return seats
+
+def _build_clients(config: Config) -> list[ModelClient]:
+    """One for each role, agents first. Equal agents share a call stack, and so its limits."""
+    roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
+    roles |= {"judge": config.judge, "text_model": config.text_model}
+    built: list[tuple[Agent, ModelClient]] = []
+    clients: list[ModelClient] = []
+    for role, agent in roles.items():
+        if agent:
+            client = next((one for other, one in built if other == agent), None) or ModelClient(
+                agent
+            )
+            built.append((agent, client))
+            taken = any(client.name == other.name for other in clients)
+            name = f"{client.name}#{len(clients) + 1}" if taken else client.name
+            clients.append(client.in_role(role, name))
+    return clients
 
 
 def _budget(given: Budget | None, configured: Budget) -> Budget:

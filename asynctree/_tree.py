@@ -56,19 +56,36 @@ class Tree:
 
     @classmethod
     def of(cls, question: str) -> "Tree":
+        """A tree that holds only the `question`."""
         return cls([Node(id=0, parent=None, depth=0, kind="question", text=question)])
 
     @property
     def root(self) -> Node:
+        """The node that holds the question."""
         return self.nodes[0]
 
     def add(self, parent: Node, kind: Kind, text: str) -> Node:
+        """Add a child of this `kind` and `text`. A strategy uses `Run.grow`, which announces it."""
         node = Node(len(self.nodes), parent.id, parent.depth + 1, kind, text)
         self.nodes.append(node)
-        parent.children.append(node.id)
+        self._link(parent, node)
         return node
 
+    def graft(self, nodes: list[Node], first: int) -> None:
+        """Take in a branch's `nodes`, whose ids start at `first`, and give them their final ids."""
+        shift = len(self.nodes) - first
+        for node in nodes:
+            assert node.parent is not None
+            node.id += shift
+            node.children = [child + shift for child in node.children]
+            self.nodes.append(node)
+            if node.parent >= first:
+                node.parent += shift
+            else:
+                self._link(self.nodes[node.parent], node)
+
     def children(self, node: Node) -> list[Node]:
+        """The children of `node`, oldest first."""
         return [self.nodes[child] for child in node.children]
 
     def chain(self, node: Node) -> list[Node]:
@@ -82,3 +99,25 @@ class Tree:
     def answered(self) -> list[Node]:
         """The nodes that end a chain with an answer."""
         return [node for node in self.nodes if node.answer is not None]
+
+    def _link(self, parent: Node, child: Node) -> None:
+        parent.children.append(child.id)
+
+
+class BranchTree(Tree):
+    """A branch's view: the nodes that were there at the fork, which it shares, and its own."""
+
+    def __init__(self, trunk: Tree) -> None:
+        super().__init__(list(trunk.nodes))
+        self._inherited = len(trunk.nodes)
+        # Other branches must not see the children that this one gives to a shared node.
+        self._added: dict[int, list[int]] = dict(getattr(trunk, "_added", {}))
+
+    def children(self, node: Node) -> list[Node]:
+        return [self.nodes[child] for child in (*node.children, *self._added.get(node.id, ()))]
+
+    def _link(self, parent: Node, child: Node) -> None:
+        if parent.id < self._inherited:
+            self._added[parent.id] = [*self._added.get(parent.id, ()), child.id]
+        else:
+            super()._link(parent, child)

@@ -1,9 +1,10 @@
 """The searches on the simulator. Run it again to resume.
 
     python -m benchmarks.simulated round-trips
-    python -m benchmarks.simulated parallel --questions 10000
-    python -m benchmarks.simulated auto --questions 4000
-    python -m benchmarks.simulated searches --questions 2000
+    python -m benchmarks.simulated parallel --questions 1000
+    python -m benchmarks.simulated stragglers --questions 100
+    python -m benchmarks.simulated auto --questions 1000
+    python -m benchmarks.simulated searches --questions 1000
 
 Strategies were tuned on questions numbered from a million. These are numbered from 0.
 """
@@ -12,6 +13,7 @@ import argparse
 import asyncio
 import json
 import math
+import random
 import time
 from itertools import product
 from pathlib import Path
@@ -19,7 +21,9 @@ from statistics import fmean, stdev
 
 from asynctree import Agent, Solver
 from asynctree._settings import digest
-from asynctree.strategies import Auto, CoT, Pheromone, Vote, VReST
+from asynctree.search import Branch, propose
+from asynctree.strategies import Auto, BestOfN, CoT, Pheromone, Vote, VReST
+from tests.support.virtual_time import VirtualLoop
 
 from .simulator import MODELS, VERIFIERS, World, question
 
@@ -76,6 +80,70 @@ class _Timed:
         return reply
 
 
+class InRounds(VReST):
+    """The same descents without `fork`: each round waits for the slowest call of all of them."""
+
+    async def _descend(self, node, rollouts, run):
+        ends, expanded = [node] * rollouts, set()
+        while True:
+            for here in {end.id: end for end in ends}.values():
+                self._advance(run, here, ends)
+            leaves = {e.id: e for e in ends if e.answer is None and e.id not in expanded}
+            if not leaves:
+                return ends
+            expanded |= leaves.keys()
+            branches = [Branch(leaf, run.team.agents[0], self.width) for leaf in leaves.values()]
+            await propose(run, branches, self.style, self.depth)
+            await self._score(run, [c for leaf in leaves.values() for c in run.tree.children(leaf)])
+
+    def _advance(self, run, node, ends):
+        places = [index for index, end in enumerate(ends) if end is node]
+        if places and (children := run.tree.children(node)):
+            for place, pick in zip(places, self._select(children, len(places)), strict=True):
+                ends[place] = children[pick]
+            for child in children:
+                self._advance(run, child, ends)
+
+
+def shape(tree, node):
+    """A tree without its ids."""
+    children = [shape(tree, child) for child in tree.children(node)]
+    return node.text, node.count, node.reward, node.value, node.visits, children
+
+
+class _Delayed:
+    """A step takes 2 s and a verdict 0.5 s, times log-normal noise. Some take 10 s more."""
+
+    def __init__(self, sigma, slow):
+        self._model, self._sigma, self._slow = World().provider(), sigma, slow
+
+    async def complete(self, request):
+        luck = random.Random(f"latency {request.seed}")
+        seconds = (0.5 if request.logprobs else 2) * luck.lognormvariate(0, self._sigma)
+        await asyncio.sleep(seconds + 10 * (luck.random() < self._slow))
+        return await self._model.complete(request)
+
+
+async def stragglers(args):
+    """Through the whole call stack, on a clock that jumps to the next reply."""
+    table("Latency", "In rounds", "Forked", "Time saved", "Equal trees")
+    cases = {"Constant": (0, 0), "Log-normal": (0.5, 0), "And 2% take 10 s more": (0.5, 0.02)}
+    clock = asyncio.get_running_loop().time
+    for name, latency in cases.items():
+        seconds, equal = [0, 0], 0
+        solver = Solver(model=_Delayed(*latency))
+        for number in range(args.questions):
+            shapes = []
+            for side, strategy in enumerate([InRounds(), VReST()]):
+                started = clock()
+                tree = (await solver.solve(CHART, question(number), strategy=strategy)).tree
+                seconds[side] += (clock() - started) / args.questions
+                shapes.append(shape(tree, tree.root))
+            equal += shapes[0] == shapes[1]
+        times = [f"{one:.1f} s" for one in seconds]
+        row(name, *times, f"{1 - seconds[1] / seconds[0]:.0%}", f"{equal} of {args.questions}")
+
+
 async def parallel(args):
     table("Verifier", "`parallel = 1`", "`parallel = 5`", "Difference")
     for verifier in VERIFIERS:
@@ -114,6 +182,7 @@ async def searches(args):
     strategies = {
         "`cot`": CoT(),
         "`vote`": Vote(),
+        "`best-of-n`": BestOfN(),
         "`auto`": Auto(),
         "`vrest`": VReST(),
         "`pheromone`": Pheromone(),
@@ -133,13 +202,15 @@ async def searches(args):
 
 def main():
     parts = {"round-trips": round_trips, "parallel": parallel, "auto": auto, "searches": searches}
+    parts["stragglers"] = stragglers
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--questions", type=int, default=2000)
+    parser.add_argument("--questions", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("runs/simulated"))
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    asyncio.run(parts[args.part](args))
+    with asyncio.Runner(loop_factory=VirtualLoop if args.part == "stragglers" else None) as runner:
+        runner.run(parts[args.part](args))
 
 
 if __name__ == "__main__":

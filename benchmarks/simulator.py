@@ -10,8 +10,8 @@ Its assumptions, fixed before any strategy was tuned on it:
 - The verdict on correctness separates right from wrong chains with a given AUROC. Half of its
   noise is a bias for or against an answer, which asking again does not average out.
 - The verdict on usefulness is noise. Tools and direct answers are as good as a chain, no better.
-- An image is 1,000 tokens and a step 40. Each sample is a request that pays for its whole prompt.
-  Replies have no log-probabilities.
+- An image is 1,000 tokens and a step 40. The ledger charges them: the samples of one call
+  share a request, as with `n`, which pays for its whole prompt. Replies have no log-probabilities.
 """
 
 import asyncio
@@ -22,14 +22,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from statistics import NormalDist
-from types import SimpleNamespace
 
-from asynctree import Picture, Profile, Prompts
+from asynctree import Agent, Budget, Picture, Profile, Prompts
 from asynctree._answers import Reader
-from asynctree._calls.call import Sample
-from asynctree.search.run import Run
-from asynctree.search.task import Task
-from asynctree.search.team import Member, Team
+from asynctree._calls.call import SampleUsage
+from asynctree._calls.meter import Meter
+from asynctree.search import ModelClient, Run, Sample, Task, Team
+from asynctree.search._session import Session
 from asynctree.testing import FakeProvider
 
 STEPS = 4
@@ -39,6 +38,7 @@ VERIFIERS = {"weak": 0.6, "middling": 0.75, "strong": 0.9}
 IMAGE_TOKENS, STEP_TOKENS = 1000, 40
 
 _PROMPTS = Prompts()
+_AGENT = Agent(model=FakeProvider("", name="simulated"))
 _NORMAL = NormalDist()
 _STATE = re.compile(r"quantity (\d) is (\d)")
 
@@ -93,38 +93,26 @@ class World:
     async def solve(self, strategy, number):
         """Whether a strategy is right, and its tokens. This skips the call stack, for speed."""
         task = Task((Picture("image", (1, 1)),), question(number), Reader(), _PROMPTS)
-        team = Team([Member("agent0", "simulated", SimpleNamespace())])
-        rounds = _Rounds(self, random.Random(number))
-        run = Run(task, team, rounds, seed=0, repeated=True, on_event=None)
-        await strategy.search(run)
-        chosen = strategy.decide(run)
-        return bool(chosen) and chosen.winner.answer == RIGHT, rounds.tokens
+        session = Session(task, Meter(Budget()), None, number, repeated=True, on_event=None)
+        client = ModelClient(_AGENT)
+        client.sample = self._sample
+        run = Run(session, Team([client]), lambda _: None)
+        chosen = await strategy.search(run) or strategy.decide(run)
+        tokens = session.full.input_tokens + session.full.output_tokens
+        return bool(chosen) and chosen.winner.answer == RIGHT, tokens
 
-
-class _Rounds:
-    def __init__(self, world, rng):
-        self.tokens = self.samples = 0
-        self._world, self._rng, self._judged = world, rng, {}
-
-    async def sample(self, orders):
-        return [[self._one(order.call) for _ in range(order.n)] for order in orders]
-
-    async def observe(self, actions, record):
-        return [await act() for _, act in actions]
-
-    def _one(self, call):
-        prompt = "".join(message.text for message in call.messages)
-        if prompt in self._judged:
-            return self._judged[prompt]
-        self.samples += 1
-        self.tokens += IMAGE_TOKENS + STEP_TOKENS * prompt.count("By route")
-        if call.verdict:
-            yes = self._world.verdict(prompt)
-            self._judged[prompt] = Sample("", yes=yes, no=1 - yes, method="logprobs")
-            return self._judged[prompt]
-        text = self._world.reply(prompt, self._rng)
-        self.tokens += STEP_TOKENS * text.count("By route")
-        return Sample(text)
+    async def _sample(self, job):
+        prompt = "".join(message.text for message in job.call.messages)
+        tokens = IMAGE_TOKENS + STEP_TOKENS * prompt.count("By route")
+        if job.call.verdict:
+            yes = self.verdict(prompt)
+            return [Sample("", yes=yes, no=1 - yes, method="logprobs", bill=SampleUsage(tokens, 1))]
+        texts = [self.reply(prompt, random.Random(job.seed + i)) for i in range(len(job.keys))]
+        bills = [
+            SampleUsage(tokens, STEP_TOKENS * text.count("By route"), per_request=len(texts))
+            for text in texts
+        ]
+        return [Sample(text, bill=bill) for text, bill in zip(texts, bills, strict=True)]
 
 
 def _state(prompt):

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from asynctree import Agent, ConfigError, Reply, Request
+import anyio
+
+from asynctree import Agent, ConfigError, ProviderError, Reply, Request
 from asynctree._concurrency import Once, PerLoop
 
 from .access import Access
@@ -47,7 +49,13 @@ class HttpProvider(ABC):
         connection = await self._connections.get()
         fields = {**self.write(request), **request.body, **self.agent.extra_body}
         fields = {name: value for name, value in fields.items() if value is not None}
-        response = await connection.post(fields, request.pictures, self.agent.timeout)
+        try:
+            with anyio.fail_after(self.agent.timeout):
+                response = await connection.post(content=connection.body(fields, request.pictures))
+        except connection.errors as error:
+            response = connection.explain(error, self.agent.timeout)
+        if isinstance(response, ProviderError):
+            raise response  # outside `except`, so that it does not carry the SDK's request along
         parsed = _parse(response)
         if response.is_success and not (isinstance(parsed, dict) and parsed.get("error")):
             if reply := self._usable(parsed, request):

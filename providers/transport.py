@@ -1,9 +1,9 @@
 """An SDK's client, and the HTTP client under it. Import this in a thread: it is slow."""
 
 import importlib
+from functools import partial
 from typing import Any
 
-import anyio
 import httpx2
 
 from asynctree import Picture, ProviderError
@@ -30,32 +30,29 @@ class Connection:
         self._sdk = importlib.import_module(api.sdk)
         self._access = access
         self._encoder = Encoder()
-        self._url = access.url + api.path  # whole, since an SDK takes long to join one
         self._client = getattr(self._sdk, api.client)(
             api_key=_NO_KEY,
             base_url=access.url,
             max_retries=0,
             http_client=_Lanes(access, api.headers),
         )
+        # The whole URL, since an SDK takes long to join one.
+        self.post = partial(self._client.post, access.url + api.path, cast_to=httpx2.Response)
+        self.errors = self._sdk.APIStatusError, self._sdk.APIConnectionError, TimeoutError
 
-    async def post(self, fields: dict[str, Any], pictures: list[Picture], seconds: float) -> Any:
-        """The server's response, whatever its status."""
-        body = Body(fields, pictures, self._encoder)
-        try:
-            with anyio.fail_after(seconds):
-                return await self._client.post(self._url, cast_to=httpx2.Response, content=body)
-        except self._sdk.APIStatusError as error:
-            return error.response
-        except self._sdk.APIConnectionError as error:
-            problem = self._explain(error.__cause__ or error)
-        except TimeoutError:
-            problem = ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
-        raise problem  # outside `except`, so that it does not carry the SDK's request along
+    def body(self, fields: dict[str, Any], pictures: list[Picture]) -> Body:
+        return Body(fields, pictures, self._encoder)
 
     async def aclose(self) -> None:
         await self._client.close()
 
-    def _explain(self, cause: BaseException) -> ProviderError:
+    def explain(self, error: Exception, seconds: float) -> Any:
+        """The server's response behind one of `errors`, or a ProviderError if there was none."""
+        if isinstance(error, self._sdk.APIStatusError):
+            return error.response
+        if isinstance(error, TimeoutError):
+            return ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
+        cause = error.__cause__ or error
         detail = self._access.scrub(f"{type(cause).__name__} {cause}")
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             advice = "Check that the server is running, and `base_url`"

@@ -2,112 +2,70 @@
 
 import logging
 import math
-import time
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from .._answers import verdicts, without_thinking
-from .._provider import Completion, Message, Profile, Reply, Request, estimate_input
+from .._provider import Completion, Message, Profile, Reply, Request
 from ..errors import ProviderError
 from ..images import Picture
-from .call import Bill, Call, Failure, Outcome, Sample
-from .layers import Sender
-from .meter import Exhausted, Meter
-from .refusals import lesson
+from .call import Call, Outcome, Sample, SampleUsage
+from .job import Job
+from .refusals import profile_fix
+from .tokens import estimate
 
 log = logging.getLogger("asynctree")
 
-_MAX_LESSONS = 12
-_LOOP_RATIO = 0.12  # prose compresses to about a half
+_MAX_FIXES = 12
 _UNSUITABLE = (
     "the first token of a verdict was neither Yes nor No, so the verdict was stated in words. "
     "If this judge thinks first, turn its thinking off or choose another judge"
 )
 
 
-class Model:
-    """Turns calls into requests, and replies into samples."""
+class Fitter:
+    """Turns jobs into requests that one model takes, and its replies into samples."""
 
-    def __init__(self, name: str, sender: Sender, profile: Profile) -> None:
+    def __init__(self, name: str, profile: Profile) -> None:
         self.name = name
-        self.sender = sender
         self.profile = profile
         self._gave_logprobs = False
         self._most_choices = 1
-        self._room: dict[int, int] = {}  # for each length limit, the one that replies needed
 
     def per_request(self, call: Call) -> int:
         return self.profile.n if call.temperature > 0 else 1  # vLLM refuses greedy batches
 
-    async def sample(
-        self, call: Call, n: int, seed: int, meter: Meter, *, repeated: bool
-    ) -> list[Outcome]:
-        """Between 1 and `n` samples. `repeated` says that more calls will share the prefix.
+    async def request(self, job: Job) -> Request:
+        profile = self.profile
+        for fix in job.fixes:
+            profile = profile.model_copy(update=fix)
+        return await _request(job, profile)
 
-        If one is cut off, all are drawn again with twice the room: keeping those that ended would
-        favour short replies.
-        """
-        first = room = self._room.get(call.max_tokens, call.max_tokens)
-        samples = await self._sample(call, room, n, seed, meter, repeated)
-        while cut := [one.text for one in samples if one.finish == "length"]:
-            if room >= self.profile.max_reply_tokens or (room > first and all(map(_loops, cut))):
-                return list(samples)
-            room *= 2
-            try:
-                samples = await self._sample(call, room, n, seed, meter, repeated)
-            except Exhausted as stop:
-                return _keep_finished(samples, Failure(stop.limit, cut_off=True))
-            except ProviderError as error:
-                if error.retry or error.fatal:
-                    return _keep_finished(samples, Failure("error", str(error), error.fatal))
-                return list(samples)  # the context has no more room
-        self._room[call.max_tokens] = max(room, self._room.get(call.max_tokens, 0))
-        return list(samples)
+    def take_refusal(self, job: Job, request: Request, error: ProviderError) -> bool:
+        """Note on the job what the error says to change. False if there is nothing to try."""
+        fix = profile_fix(error, request)
+        swaps_back = "length_field" in fix and any("length_field" in one for one in job.fixes)
+        if not fix or swaps_back or len(job.fixes) >= _MAX_FIXES:
+            return False
+        job.fixes.append(fix)
+        return True
 
-    async def _sample(
-        self, call: Call, room: int, n: int, seed: int, meter: Meter, repeated: bool
-    ) -> list[Sample]:
-        started, note = time.monotonic(), None
-        while True:
-            request, reply = await self._send(call, room, n, seed, meter, repeated)
-            if _needs_room(call, request, reply.completions):
-                self._learn({"thinking": True, "thinking_off": {}})
-                continue
-            if call.verdict and request.logprobs:
-                first = reply.completions[0].first_token
-                if not self._readable(first):
-                    call, note = replace(call, verdict="stated"), _UNSUITABLE if first else None
-                    continue
-            self._notice_ignored(call, request, reply)
-            bill = self._bill(call, reply, time.monotonic() - started)
-            return [
-                _read(call, request, completion, note, bill)
-                for completion in reply.completions[: request.n]
-            ]
-
-    async def _send(
-        self, call: Call, room: int, n: int, seed: int, meter: Meter, repeated: bool
-    ) -> tuple[Request, Reply]:
-        learned: dict[str, Any] = {}
-        lessons = 0
-        while True:
-            profile = self.profile.model_copy(update=learned) if learned else self.profile
-            request = await _request(replace(call, max_tokens=room), profile, n, seed, repeated)
-            try:
-                sent = await self.sender.send(
-                    request, meter, min(call.max_tokens, request.max_tokens)
-                )
-            except ProviderError as error:
-                change = lesson(error, request)
-                swaps_back = "length_field" in change.keys() & learned.keys()
-                if not change or swaps_back or (lessons := lessons + 1) > _MAX_LESSONS:
-                    raise
-                learned |= change
-            else:
-                self._learn(learned)  # only now: an error can name a field that is not at fault
-                return sent
+    def read(self, job: Job, request: Request, reply: Reply, seconds: float) -> list[Outcome]:
+        """The reply's samples, or none if it shows that the job must be asked in another way."""
+        while job.fixes:  # only now: an error can name a field that is not at fault
+            self._learn(job.fixes.pop(0))
+        call = job.call
+        if _needs_room(call, request, reply.completions):
+            self._learn({"thinking": True, "thinking_off": {}})
+            return []
+        first = reply.completions[0].first_token
+        if call.verdict and request.logprobs and not self._readable(first):
+            job.call, job.note = replace(call, verdict="stated"), _UNSUITABLE if first else None
+            return []
+        self._notice_ignored(call, request, reply)
+        bill = self._bill(call, reply, seconds)
+        return [_read(call, request, one, job.note, bill) for one in reply.completions[: request.n]]
 
     def _learn(self, changes: dict[str, Any]) -> None:
         if "n" in changes:
@@ -131,8 +89,8 @@ class Model:
         if not call.verdict and (reply.output_tokens or 0) > 2 * choices * request.max_tokens:
             self._learn({"length_field": "max_tokens"})  # Ollama knows only the older one
 
-    def _bill(self, call: Call, reply: Reply, seconds: float) -> Bill:
-        return Bill(
+    def _bill(self, call: Call, reply: Reply, seconds: float) -> SampleUsage:
+        return SampleUsage(
             input_tokens=reply.input_tokens or 0,
             output_tokens=math.ceil((reply.output_tokens or 0) / len(reply.completions)),
             cached_tokens=reply.cached_tokens,
@@ -142,12 +100,13 @@ class Model:
         )
 
 
-async def _request(call: Call, profile: Profile, n: int, seed: int, repeated: bool) -> Request:
+async def _request(job: Job, profile: Profile) -> Request:
     """The call with only those features that the profile allows."""
+    call = job.call
     thinks = _thinks(call, profile)
     tunable = profile.sampling_while_thinking or not thinks
     by_logprobs = call.verdict == "logprobs" and profile.logprobs and not thinks
-    messages, max_tokens, logprobs = call.messages, call.max_tokens, 0
+    messages, max_tokens, logprobs = call.messages, job.room or call.max_tokens, 0
     if by_logprobs:
         max_tokens, logprobs = profile.verdict_tokens, profile.logprobs
     elif call.verdict:
@@ -162,17 +121,17 @@ async def _request(call: Call, profile: Profile, n: int, seed: int, repeated: bo
     return Request(
         messages=await _fit(messages, profile),
         max_tokens=min(max_tokens + thinks * profile.thinking_tokens, profile.max_reply_tokens),
-        n=min(n, profile.n),
+        n=min(len(job.keys), profile.n),
         temperature=allowed.get("temperature"),
         top_p=allowed.get("top_p"),
-        seed=seed if "seed" in profile.sampling else None,
+        seed=job.seed if "seed" in profile.sampling else None,
         # Both would act on the thinking and not on the reply.
         stop=call.stop if profile.stop and not thinks else (),
         prefill=call.prefill if profile.prefill and not (thinks or schema) else "",
         schema=schema,
         logprobs=logprobs,
         body={} if thinks else profile.thinking_off,
-        shared=_shared_parts(messages[0], profile) if repeated else None,
+        shared=_shared_parts(messages[0], profile) if job.repeated else None,
         profile=profile,
     )
 
@@ -180,7 +139,7 @@ async def _request(call: Call, profile: Profile, n: int, seed: int, repeated: bo
 def _shared_parts(first: Message, profile: Profile) -> int | None:
     """The images and the text after them, if they are long enough for the service to cache."""
     count = 1 + next((i for i, part in enumerate(first.parts) if isinstance(part, str)), 0)
-    long_enough = profile.cache_from and estimate_input(first.parts[:count]) >= profile.cache_from
+    long_enough = profile.cache_from and estimate(first.parts[:count]) >= profile.cache_from
     return count if long_enough else None
 
 
@@ -207,17 +166,6 @@ async def _fit(messages: tuple[Message, ...], profile: Profile) -> tuple[Message
     return tuple(fitted)
 
 
-def _loops(text: str) -> bool:
-    """Whether a reply ends by repeating itself, so that more room will not help."""
-    tail = text[-1000:].encode()
-    return len(zlib.compress(tail)) - 20 < _LOOP_RATIO * len(tail) and len(tail) > 100
-
-
-def _keep_finished(samples: Sequence[Sample], failure: Failure) -> list[Outcome]:
-    """A failure is not cached, so a run with more room can draw those samples again."""
-    return [failure if one.finish == "length" else one for one in samples]
-
-
 def _thinks(call: Call, profile: Profile) -> bool:
     return profile.thinking and not (call.verdict and profile.thinking_off)
 
@@ -237,7 +185,7 @@ def _needs_room(call: Call, request: Request, completions: Sequence[Completion])
 
 
 def _read(
-    call: Call, request: Request, completion: Completion, note: str | None, bill: Bill
+    call: Call, request: Request, completion: Completion, note: str | None, bill: SampleUsage
 ) -> Sample:
     # A lone surrogate is valid in JSON, but cannot be stored or printed.
     text = completion.text.encode(errors="replace").decode()

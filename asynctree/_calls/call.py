@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._provider import Finish, Message, estimate_input
+from .._provider import Finish, Message
 from .._usage import StopReason
 
 Method = Literal["logprobs", "stated"]
@@ -42,12 +42,9 @@ class Call:
         numbers = {"temperature": float(self.temperature), "top_p": float(self.top_p)}
         return {"prompt": prompt, **settings, **numbers}
 
-    def estimate_input(self) -> int:
-        return estimate_input([part for message in self.messages for part in message.parts])
-
 
 @dataclass(frozen=True)
-class Bill:
+class SampleUsage:
     """What a sample took when it was drawn. It is stored, so a replay is charged the same."""
 
     input_tokens: int = 0
@@ -72,7 +69,7 @@ class Sample:
     method: Method | None = None
     note: str | None = None
     """Something that the user should hear about this model."""
-    bill: Bill = field(default_factory=Bill)
+    bill: SampleUsage = field(default_factory=SampleUsage)
 
 
 @dataclass(frozen=True)

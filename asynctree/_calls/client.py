@@ -1,67 +1,93 @@
-"""One agent's whole call stack, and the names under which its samples are recorded."""
+"""A model's live client: its call stack, and the names under which its samples are recorded."""
 
+import copy
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, Self
 
 from .._provider import Profile, Provider
 from .._settings import digest
 from ..errors import ConfigError
-from .adapt import Model
+from .adapt import Fitter
 from .agent import Agent, public_url
-from .layers import Sender
+from .cache import SampleCache
+from .call import Call
+from .job import Job
+from .layers import MoreRoom, Retry, Send
+from .meter import Meter
 from .replicas import Replica
 
 # Overrides that change how a call is sent, but not what comes back.
 _TRANSPORT_ONLY = {"n", "length_field", "cache_from", "per_image", "priced_as"}
 
 
-@dataclass(frozen=True)
-class Backend:
-    model: Model
-    providers: list[Provider]
-    identity: dict[str, Any]
-    """Whatever in the agent's settings can change a reply, apart from the endpoint."""
-    endpoint: str
-    """A digest of where it is served, equal for all replicas."""
-    urls: list[str]
-    """The same for a person, without credentials."""
-    concurrency: int
+class ModelClient:
+    """One configured model, ready to be asked. It loads no SDK, key or weights until then.
+
+    Args:
+        agent: Its settings.
+        role: Its place in the config, which is part of every draw's identity.
+
+    Attributes:
+        name: How results name it.
+        identity: Whatever in its settings can change a reply, apart from the endpoint.
+        endpoint: A digest of where it is served, equal for all replicas.
+        urls: The same for a person, without credentials.
+    """
+
+    def __init__(self, agent: Agent, role: str = "agent0") -> None:
+        self._providers = _providers(agent)
+        first = self._providers[0]
+        own_name = agent.model if isinstance(agent.model, str) else getattr(first, "name", None)
+        model = own_name or type(first).__name__
+        urls = [public_url(url) for url in agent.base_url or [getattr(first, "endpoint", "") or ""]]
+        self.role = role
+        self.name = agent.name or model
+        self.identity = _identity(agent, model)
+        self.endpoint = digest(agent.cache_id or sorted(urls))
+        self.urls = list(filter(None, urls))
+
+        profile = getattr(first, "profile", Profile()).model_copy(update=dict(agent.profile))
+        self.fitter = Fitter(model, profile)
+        pairs = zip(self._providers, urls, strict=False)
+        send = Send(agent, [Replica(one, f"{model} {url}") for one, url in pairs], self.fitter)
+        below = MoreRoom(Retry(send, agent), self.fitter)
+        self.sample = SampleCache(below, self.fitter.per_request, agent.max_concurrency).sample
+        self.price = send.price
+
+    def job(
+        self, call: Call, draw: Sequence[int | str], n: int, meter: Meter, **options: Any
+    ) -> Job:
+        """A job for `n` samples of a call, at the place in a search that `draw` names."""
+        description = {**self.identity, "draw": list(draw), **call.describe()}
+        stem = digest(description)
+        keys = [f"{stem}.{index}@{self.endpoint}" for index in range(n)]
+        return Job(call, description, keys, meter, **options)
+
+    def in_role(self, role: str, name: str) -> Self:
+        """The same stack, and so the same limits, for another place in the config."""
+        other = copy.copy(self)
+        other.role, other.name = role, name
+        return other
 
     async def aclose(self) -> None:
-        for provider in self.providers:
+        for provider in self._providers:
             if close := getattr(provider, "aclose", None):
                 await close()
 
 
-def build_backend(agent: Agent) -> Backend:
-    """Assemble the stack. No SDK, key or weights are touched until a request is sent."""
-    providers = _providers(agent)
-    first = providers[0]
-    own_name = agent.model if isinstance(agent.model, str) else getattr(first, "name", None)
-    name = own_name or type(first).__name__
+def _identity(agent: Agent, model: str) -> dict[str, Any]:
     overrides = dict(agent.profile)
-    profile = getattr(first, "profile", Profile()).model_copy(update=overrides)
-    urls = [public_url(url) for url in agent.base_url or [getattr(first, "endpoint", None) or ""]]
-    replicas = [Replica(one, f"{name} {url}") for one, url in zip(providers, urls, strict=False)]
     identity = {
-        "model": name,
+        "model": model,
         "cache_id": agent.cache_id,
         "extra_body": agent.extra_body and digest(agent.extra_body),  # it may hold a secret
         "options": agent.options and digest(agent.options),
-        "profile": {k: overrides[k] for k in sorted(overrides.keys() - _TRANSPORT_ONLY)},
+        "profile": {name: overrides[name] for name in sorted(overrides.keys() - _TRANSPORT_ONLY)},
     }
-    return Backend(
-        Model(name, Sender(agent, replicas, profile), profile),
-        providers,
-        {field: value for field, value in identity.items() if value},
-        digest(agent.cache_id or sorted(urls)),
-        list(filter(None, urls)),
-        agent.max_concurrency,
-    )
+    return {field: value for field, value in identity.items() if value}
 
 
 def _providers(agent: Agent) -> list[Provider]:

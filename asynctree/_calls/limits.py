@@ -5,14 +5,15 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 import anyio
 
+from .._provider import Request
 from ..errors import ProviderError
 from .agent import Agent
-from .meter import Ticket
+from .meter import Reservation
 from .retry import backoff
 
 MINUTE = 60.0
@@ -29,13 +30,14 @@ class _Use:
     tokens: int
 
 
-class Pace:
+class RateLimiter:
     """Requests and tokens a minute, and the pause that a 429 imposes on everyone, on any loop."""
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._requests = agent.requests_per_minute or math.inf
         self._tokens = agent.tokens_per_minute or math.inf
+        self.counts_tokens = self._tokens < math.inf
         self._window: deque[_Use] = deque()
         self._resume_at = 0.0
         self._pauses = 0  # since the last success
@@ -70,7 +72,7 @@ class Pace:
         now, window = time.monotonic(), self._window
         while window and window[0].when <= now - MINUTE:
             window.popleft()
-        used = sum(use.tokens for use in window) if self._tokens < math.inf else 0
+        used = sum(use.tokens for use in window) if self.counts_tokens else 0
         full = window and (len(window) >= self._requests or used + tokens > self._tokens)
         # Replies free the tokens that they reserved and did not use, so look again soon.
         wait = min(window[0].when + MINUTE - now, _POLL_SECONDS) if full else 0
@@ -99,32 +101,46 @@ class Backlog:
         self._freed.set()
 
 
-class Slots:
+class ConcurrencyLimiter:
     """The concurrency limit on one event loop, and the order of the calls for each prefix."""
 
-    def __init__(self, agent: Agent, pace: Pace) -> None:
-        self._pace = pace
+    def __init__(self, agent: Agent, rate: RateLimiter) -> None:
+        self._rate = rate
         self._slots = anyio.Semaphore(agent.max_concurrency, fast_acquire=True)
         self._queue = anyio.Lock(fast_acquire=True)  # only its head watches the clock
         self._prefixes: OrderedDict[Hashable, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
 
     @asynccontextmanager
-    async def slot(self, ticket: Ticket, check: Callable[[], None]) -> AsyncIterator[None]:
-        """Hold a slot for one request, and tell the pace how it went. `check` may end the wait."""
-        use = await self._acquire(ticket.input_tokens + ticket.samples * ticket.max_tokens, check)
-        try:
-            yield
-            self._pace.succeeded()
-        except ProviderError as error:
-            if error.status == 429 and error.retry:
-                self._pace.throttled(error.retry_after)
-            raise
-        finally:
-            use.tokens = ticket.reply.tokens if ticket.reply else ticket.input_tokens
-            self._slots.release()
+    async def slot(
+        self, request: Request, reservation: Reservation, check: Callable[[], None]
+    ) -> AsyncIterator[None]:
+        """Hold a slot for one request, and note how it went. `check` may end the wait."""
+        async with self._order(request):
+            prompt = reservation.input_tokens if self._rate.counts_tokens else 0
+            use = await self._acquire(prompt + reservation.samples * reservation.max_tokens, check)
+            try:
+                yield
+                self._rate.succeeded()
+            except ProviderError as error:
+                if error.status == 429 and error.retry:
+                    self._rate.throttled(error.retry_after)
+                raise
+            finally:
+                use.tokens = reservation.reply.tokens if reservation.reply else prompt
+                self._slots.release()
+
+    def _order(self, request: Request) -> AbstractAsyncContextManager[None]:
+        """Calls take turns by image where the server's cache is per slot, else by marked prefix."""
+        width = request.profile.per_image
+        if width and request.pictures:
+            return self._turn(request.pictures[0].key, width)
+        if request.shared is None:
+            return nullcontext()
+        parts = request.messages[0].parts[: request.shared]
+        return self._turn(hash(tuple(getattr(part, "key", part) for part in parts)), None)
 
     @asynccontextmanager
-    async def turn(self, prefix: Hashable, width: int | None) -> AsyncIterator[None]:
+    async def _turn(self, prefix: Hashable, width: int | None) -> AsyncIterator[None]:
         """Let one call fill the server's cache for a prefix, and then `width` at once read it."""
         limiter, used = self._prefixes.pop(prefix, (None, 0.0))
         now = time.monotonic()
@@ -147,12 +163,12 @@ class Slots:
             use = None
             try:
                 check()
-                if use := self._pace.admit(tokens):
+                if use := self._rate.admit(tokens):
                     return use
             finally:
                 if not use:
                     self._slots.release()
             async with self._queue:
-                while delay := self._pace.delay(tokens):
+                while delay := self._rate.delay(tokens):
                     check()
                     await anyio.sleep(delay)

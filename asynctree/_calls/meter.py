@@ -1,17 +1,18 @@
 """A budget, and the meter that holds it as a hard cap on what is sent."""
 
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import anyio
 from pydantic import PositiveFloat, PositiveInt
 
-from .._provider import Reply
+from .._provider import Message, Reply
 from .._settings import Settings
-from .._usage import Limit, Usage
+from .._usage import Limit, StopReason, Usage
 from ..errors import ProviderError
 from .prices import Price
+from .tokens import TokenEstimator
 
 
 class Budget(Settings):
@@ -35,15 +36,13 @@ class Exhausted(Exception):
 
 
 @dataclass(eq=False)
-class Ticket:
+class Reservation:
     """Permission for one request, and the record of what became of it."""
 
-    kind: Hashable
-    """The estimates of requests of one kind are wrong by about as much."""
+    messages: tuple[Message, ...]
+    estimator: TokenEstimator
     price: Price | None
     samples: int
-    input_tokens: int
-    """An estimate."""
     max_tokens: int
     """For each sample. The meter may lower it, but not below `min_tokens`."""
     min_tokens: int
@@ -51,6 +50,11 @@ class Ticket:
     """The limit that lowered it."""
     sent: bool = False
     reply: Reply | None = None
+
+    @property
+    def input_tokens(self) -> int:
+        """An estimate, which improves as the model's replies come in."""
+        return self.estimator.estimate(self.messages)
 
     def shrink(self, limit: Limit) -> bool:
         """Ask for less, if that can help. One whole reply is worth more than several cut short."""
@@ -75,67 +79,97 @@ class Meter:
         self.parent = parent
         self.usage = Usage(cost=0)
         self.refused: Limit | None = None
-        self.hopeless: dict[Hashable, ProviderError] = {}
-        """Each agent's last error, such as a bad key, that also ends the requests then waiting."""
+        self.halted: StopReason | None = None
+        self._scopes: set[anyio.CancelScope] = set()
+        self._fatal_errors: dict[Hashable, ProviderError] = {}
         limits: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
         self._caps = {limit: cap for limit in limits if (cap := getattr(budget, limit))}
         self._spent = dict.fromkeys(limits, 0.0)
-        self._held: set[Ticket] = set()
+        self._held: set[Reservation] = set()
         self._settled: anyio.Event | None = None
-        self._surplus: dict[Hashable, int] = {}  # how far input has exceeded each kind's estimate
 
     @property
     def needs_price(self) -> bool:
         return "usd" in self._caps or bool(self.parent and self.parent.needs_price)
 
-    @asynccontextmanager
-    async def reserve(self, ticket: Ticket) -> AsyncIterator[None]:
-        if self._caps:
-            await self._admit(ticket)
-        self._held.add(ticket)
+    def halt(self, reason: StopReason) -> None:
+        """End all the work that is inside `until_halted`."""
+        self.halted = self.halted or reason
+        for scope in self._scopes:
+            scope.cancel()
+
+    @contextmanager
+    def until_halted(self) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            self._scopes.add(scope)
+            try:
+                yield
+            finally:
+                self._scopes.remove(scope)
+
+    @contextmanager
+    def failing_together(self, group: Hashable) -> Iterator[Callable[[], None]]:
+        """Gives a check that raises once a request of the group has met an error like a bad key."""
+        earlier = self._fatal_errors.get(group)
+
+        def check() -> None:
+            if (error := self._fatal_errors.get(group)) and error is not earlier:
+                raise error.with_traceback(None)
+
         try:
-            async with self.parent.reserve(ticket) if self.parent else nullcontext():
+            yield check
+        except ProviderError as error:
+            if error.fatal and not error.retry:
+                self._fatal_errors[group] = error
+            raise
+
+    @asynccontextmanager
+    async def reserve(self, reservation: Reservation) -> AsyncIterator[None]:
+        if self._caps:
+            await self._admit(reservation)
+        self._held.add(reservation)
+        try:
+            async with self.parent.reserve(reservation) if self.parent else nullcontext():
                 yield
         finally:
-            self._settle(ticket)
+            self._settle(reservation)
 
-    async def _admit(self, ticket: Ticket) -> None:
-        while self._held and (self._over(ticket) or self._guessing(ticket)):
+    async def _admit(self, reservation: Reservation) -> None:
+        while self._held and (self._over(reservation) or self._guessing(reservation)):
             self._settled = self._settled or anyio.Event()
             await self._settled.wait()
-        while limit := self._over(ticket):
-            if not ticket.shrink(limit):
+        while limit := self._over(reservation):
+            if not reservation.shrink(limit):
                 self.refused = limit
                 raise Exhausted(limit)
 
-    def _guessing(self, ticket: Ticket) -> bool:
+    def _guessing(self, reservation: Reservation) -> bool:
         """Models count an image very differently, so the first request goes alone to find out."""
-        return ticket.kind not in self._surplus and bool(self._caps.keys() & {"tokens", "usd"})
+        counts_tokens = "tokens" in self._caps or "usd" in self._caps
+        return counts_tokens and not reservation.estimator.has_seen(reservation.messages)
 
-    def _over(self, ticket: Ticket) -> Limit | None:
+    def _over(self, reservation: Reservation) -> Limit | None:
         for limit, cap in self._caps.items():
-            claimed = sum(self._worst_case(one, limit) for one in (ticket, *self._held))
+            claimed = sum(self._worst_case(one, limit) for one in (reservation, *self._held))
             if self._spent[limit] + claimed > cap:
                 return limit
         return None
 
-    def _worst_case(self, ticket: Ticket, limit: Limit) -> float:
+    def _worst_case(self, reservation: Reservation, limit: Limit) -> float:
         if limit in ("requests", "samples"):
-            return 1 if limit == "requests" else ticket.samples
-        input = ticket.input_tokens + self._surplus.get(ticket.kind, 0)
-        output, price = ticket.samples * ticket.max_tokens, ticket.price
+            return 1 if limit == "requests" else reservation.samples
+        input = reservation.input_tokens
+        output, price = reservation.samples * reservation.max_tokens, reservation.price
         if limit == "tokens":
             return input + output
         return max(price.of(input, output), price.of(input, output, written=input)) if price else 0
 
-    def _settle(self, ticket: Ticket) -> None:
-        self._held.remove(ticket)
-        self.usage.requests += ticket.sent
-        self._spent["requests"] += ticket.sent
-        if reply := ticket.reply:
-            surplus = (reply.input_tokens or 0) - ticket.input_tokens
-            self._surplus[ticket.kind] = max(self._surplus.get(ticket.kind, 0), surplus)
-            self._charge(reply, ticket.price)
+    def _settle(self, reservation: Reservation) -> None:
+        self._held.remove(reservation)
+        self.usage.requests += reservation.sent
+        self._spent["requests"] += reservation.sent
+        if reply := reservation.reply:
+            self._charge(reply, reservation.price)
         if self._settled:
             self._settled.set()
             self._settled = None

@@ -23,7 +23,7 @@ _OTHER_LENGTH = {"max_tokens": "max_completion_tokens", "max_completion_tokens":
 _SMALLEST_IMAGE_BYTES = 100_000
 
 
-def lesson(error: ProviderError, request: Request) -> Changes:
+def profile_fix(error: ProviderError, request: Request) -> Changes:
     """Changes to the profile that take the refused feature out of `request`, if it names one."""
     if error.retry or error.fatal:
         return {}

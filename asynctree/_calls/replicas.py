@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .._provider import Provider, Reply, Request
+from .._provider import Provider, Request
 from .._settings import digest
 from ..errors import ProviderError
 
@@ -30,42 +31,41 @@ class Replica:
         return self.fatal and time.monotonic() < self.avoid_until
 
     @property
-    def ailing(self) -> bool:
+    def unhealthy(self) -> bool:
         return self.failures >= _FAILURES_TO_AVOID and time.monotonic() < self.avoid_until
 
-    async def complete(self, request: Request) -> Reply:
-        # Only matters after failures: while this request tests for recovery, others stay away.
-        self.avoid_until = time.monotonic() + _AVOID_SECONDS
-        try:
-            reply = await self.provider.complete(request)
-            if not reply.completions:
-                raise ProviderError("the reply holds no choices", retry=True)
-        except ProviderError as error:
-            log.debug("%s: %s", self.name, error)
-            if error.fatal or (error.retry and error.status != 429):
-                self.failures, self.fatal = self.failures + 1, error.fatal
-                self.avoid_until = time.monotonic() + _AVOID_SECONDS
-            raise
-        self.failures, self.fatal = 0, False
-        return reply
 
-
-async def route(request: Request, replicas: Sequence[Replica], tried: list[Replica]) -> Reply:
-    """Send to the best replica, and add it to `tried`. No error is fatal while another lives."""
-    tried.append(chosen := _pick(request, replicas, tried))
+@contextmanager
+def use_replica(
+    replicas: Sequence[Replica], request: Request, tried: list[str]
+) -> Iterator[Replica]:
+    """Pick a replica, add it to `tried`, and note how it does. Only the last to die is fatal."""
+    replica = _pick(request, replicas, tried)
+    tried.append(replica.name)
+    # This matters only after failures: while one request tests for recovery, others stay away.
+    replica.avoid_until = time.monotonic() + _AVOID_SECONDS
     try:
-        return await chosen.complete(request)
+        yield replica
     except ProviderError as error:
-        if error.fatal and not all(replica.dead for replica in replicas):
+        log.debug("%s: %s", replica.name, error)
+        if error.fatal or (error.retry and error.status != 429):
+            replica.failures, replica.fatal = replica.failures + 1, error.fatal
+            replica.avoid_until = time.monotonic() + _AVOID_SECONDS
+        elif not error.retry:
+            tried.pop()  # the request was at fault, so its mended form can come here again
+        if error.fatal and not all(one.dead for one in replicas):
             raise ProviderError(str(error), status=error.status, retry=True) from None
         raise
+    replica.failures, replica.fatal = 0, False
+    tried.pop()
 
 
-def _pick(request: Request, replicas: Sequence[Replica], tried: list[Replica]) -> Replica:
+def _pick(request: Request, replicas: Sequence[Replica], tried: list[str]) -> Replica:
     """Rendezvous hashing keeps an image with its prefix cache, whichever other replicas fail."""
     if len(replicas) == 1:
         return replicas[0]
     image = request.pictures[0].key if request.pictures else request.text[:200]
     return min(
-        replicas, key=lambda one: (one.dead, tried.count(one), one.ailing, digest(image, one.name))
+        replicas,
+        key=lambda one: (one.dead, tried.count(one.name), one.unhealthy, digest(image, one.name)),
     )

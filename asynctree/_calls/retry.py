@@ -1,4 +1,4 @@
-"""The only retry layer."""
+"""When a failed request is worth sending again, and after how long."""
 
 import random
 from collections.abc import Awaitable, Callable
@@ -22,12 +22,9 @@ def backoff(agent: Agent, failures: int) -> float:
     return min(agent.backoff * 2.0 ** min(failures - 1, 5), agent.max_wait)
 
 
-async def retried(attempt: Callable[[], Awaitable[T]], agent: Agent, spares: int) -> T:
-    """Each of the `spares`, the other replicas, adds a try that needs no wait."""
-    try:
-        return await attempt()  # most succeed, and tenacity is slow to set up
-    except ProviderError as error:
-        first = error
+async def retry_after(first: ProviderError, attempt: Callable[[], Awaitable[T]], agent: Agent) -> T:
+    """Go on from a `first` try that failed. Each other replica adds a try that needs no wait."""
+    spares = max(len(agent.base_url) - 1, 0)
     errors: list[ProviderError] = []
 
     def should_retry(state: tenacity.RetryCallState) -> bool:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import typer
 
-from .._calls.adapt import Model
 from .._calls.agent import Agent
 from .._calls.call import Call, Failure, Sample
-from .._calls.client import build_backend
+from .._calls.client import ModelClient
 from .._calls.meter import Budget, Meter
 from .._concurrency import each
 from .._config import Config, resolve
@@ -58,20 +57,20 @@ def _seats(config: Config) -> Iterator[tuple[str, Agent]]:
 async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
     """What to print about an agent, and whether it can play its role."""
     try:
-        backend = build_backend(agent)
+        client = ModelClient(agent)
     except ConfigError as error:
         return [f"{role} {agent.name or agent.model}", _row("answers", _failed(error))], False
     needs = ["answers", "sees images"] if role in ("agent", "judge") else ["answers"]
     try:
-        findings = await _examine(backend.model, needs)
+        findings = await _examine(client, needs)
     finally:
-        await backend.aclose()
-    title = " at ".join([f"{role} {agent.name or backend.model.name}", *backend.urls])
+        await client.aclose()
+    title = " at ".join([f"{role} {client.name}", *client.urls])
     rows = [_row(ability, finding) for ability, finding in findings.items()]
     return [title, *rows], all(findings[one].found for one in needs if one in findings)
 
 
-async def _examine(model: Model, needs: list[str]) -> dict[str, _Finding]:
+async def _examine(model: ModelClient, needs: list[str]) -> dict[str, _Finding]:
     probes = {
         "answers": _answers,
         "sees images": _sees_images,
@@ -91,13 +90,13 @@ async def _examine(model: Model, needs: list[str]) -> dict[str, _Finding]:
     return findings
 
 
-async def _answers(model: Model) -> _Finding:
+async def _answers(model: ModelClient) -> _Finding:
     (sample,) = await _ask(model, Call(_prompt("What is 2 plus 2?"), _MAX_TOKENS))
     advice = "the reply was empty. If the model thinks first, raise `profile.thinking_tokens`"
     return _Finding(bool(sample.text), "" if sample.text else advice)
 
 
-async def _sees_images(model: Model) -> _Finding:
+async def _sees_images(model: ModelClient) -> _Finding:
     """The smallest models can name a colour, and a blind one cannot guess two from one prompt."""
     for colour in _COLOURS:
         (picture,) = await load_pictures(_circle(colour))
@@ -112,7 +111,7 @@ async def _sees_images(model: Model) -> _Finding:
     return _Finding(True)
 
 
-async def _gives_logprobs(model: Model) -> _Finding:
+async def _gives_logprobs(model: ModelClient) -> _Finding:
     prompt = _prompt("Is snow white? Reply Yes or No.")
     call = Call(prompt, _MAX_TOKENS, verdict="logprobs", if_stated=Prompts().state_confidence)
     (sample,) = await _ask(model, call)
@@ -122,18 +121,19 @@ async def _gives_logprobs(model: Model) -> _Finding:
     return _Finding(False, sample.note or advice)
 
 
-async def _honours_n(model: Model) -> _Finding:
-    in_use = model.profile.n > 1
-    model.profile = model.profile.model_copy(update={"n": 2})
-    samples = await _ask(model, Call(_prompt("Name a fruit."), _MAX_TOKENS, temperature=1), n=2)
-    if len(samples) < 2:
+async def _honours_n(model: ModelClient) -> _Finding:
+    fitter = model.fitter
+    in_use = fitter.profile.n > 1
+    fitter.profile = fitter.profile.model_copy(update={"n": 2})
+    await _ask(model, Call(_prompt("Name a fruit."), _MAX_TOKENS, temperature=1), n=2)
+    if fitter.profile.n < 2:
         return _Finding(False, "each sample will take its own request. Nothing needs mending")
     return _Finding(True, "" if in_use else "but it is not used unless you set `profile.n`")
 
 
-async def _ask(model: Model, call: Call, n: int = 1) -> list[Sample]:
+async def _ask(model: ModelClient, call: Call, n: int = 1) -> list[Sample]:
     samples = []
-    for outcome in await model.sample(call, n, 0, Meter(Budget()), repeated=False):
+    for outcome in await model.sample(model.job(call, [], n, Meter(Budget()))):
         if isinstance(outcome, Failure):
             raise ProviderError(outcome.message)
         samples.append(outcome)

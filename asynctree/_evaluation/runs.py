@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from .._calls.client import Backend
 from .._calls.meter import Budget
 from .._concurrency import as_completed
 from .._question import Options, Question
@@ -41,11 +40,11 @@ class Evaluation:
 
     def manifest(self, shard: tuple[int, int] = (0, 1)) -> Manifest:
         config = self._solver.config
-        backends = {member.role: member.backend for member in self._solver.team().members}
+        members, grader = self._solver.team().members, self._grader and self._grader.client
         setup = {
-            "models": {role: backend.identity for role, backend in backends.items()},
-            "endpoints": digest([backend.endpoint for backend in backends.values()]),
-            "grader": self._grader and _identity(self._grader.backend),
+            "models": {member.role: member.identity for member in members},
+            "endpoints": digest([member.endpoint for member in members]),
+            "grader": grader and [grader.identity, grader.endpoint],
             "seed": config.seed,
             "budget": config.budget.model_dump(exclude_none=True),
             "prompts": [PROMPTS_VERSION, config.prompts.model_dump(exclude_defaults=True)],
@@ -98,11 +97,11 @@ class Evaluation:
                         raise ProviderError(f"{failures} items failed in a row. {record.error}")
         finally:
             if self._grader:
-                await self._grader.backend.aclose()
+                await self._grader.client.aclose()
 
     def _scoring(self) -> str:
         if self._grader:
-            return f"graded by {self._grader.backend.model.name}"
+            return f"graded by {self._grader.client.identity['model']}"
         if self._benchmark is OWN_DATA:
             return "exact match"
         return "approximate" if self._benchmark.grading else "official rule"
@@ -177,7 +176,3 @@ class _Total:
 def _is_outage(record: Record) -> bool:
     """The model or the grader failed, as against giving a reply that held no answer."""
     return record.status == "failed" and (record.stop_reason == "error" or not record.full.requests)
-
-
-def _identity(backend: Backend) -> list[Any]:
-    return [backend.identity, backend.endpoint]

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from .._calls.call import Call
+from .._calls.client import ModelClient
 from .._provider import Message
 from .run import Ask, Run
-from .team import Member
 
 _RESTATEMENT_TOKENS = 128
 _QUOTED_END = 6000  # characters: the conclusion of a long reply is near its end
 
 
-async def read_answers(run: Run, replies: Sequence[tuple[str, Member]]) -> list[str | None]:
+async def read_answers(run: Run, replies: Sequence[tuple[str, ModelClient]]) -> list[str | None]:
     """The answer of each reply, or None where it has none.
 
     The author of an unclear reply restates it in one short call, which equal replies share.

@@ -10,9 +10,10 @@ from typing import Literal
 from .._calls.call import Call, Method, Sample
 from .._tree import Node
 from ..errors import ConfigError
-from .rounds import Json
+from ._session import Json
 from .run import Ask, Run
-from .steps import about
+from .steps import chain_prompt
+from .strategy import name_of
 from .task import Task
 
 Reward = Callable[[Task, Sequence[Node]], Awaitable[float]]
@@ -23,7 +24,12 @@ _VERDICT_TOKENS = 48
 
 @dataclass(frozen=True)
 class Verdict:
-    """One Yes or No question about a chain."""
+    """One Yes or No question about a chain.
+
+    Attributes:
+        name: Which prompt asks it.
+        text_only: Whether it goes to the text model, without the image.
+    """
 
     name: Literal["useful", "correct"]
     text_only: bool = False
@@ -38,9 +44,20 @@ def geometric_mean(scores: Sequence[float]) -> float:
 
 
 async def score(
-    run: Run, nodes: Sequence[Node], verdicts: Sequence[Verdict], *, normalize: bool = False
+    run: Run,
+    nodes: Sequence[Node],
+    verdicts: Sequence[Verdict] = (CORRECT,),
+    *,
+    normalize: bool = False,
 ) -> None:
-    """Set each node's reward to the geometric mean of its verdicts, or None if one is missing."""
+    """Ask the judge about each node's chain, and set the node's `reward` if all verdicts come.
+
+    Args:
+        run: The search.
+        nodes: The nodes to score.
+        verdicts: What to ask. The reward is their geometric mean. By default, only "correct?".
+        normalize: Whether to use Yes / (Yes + No) in place of the raw probability of Yes.
+    """
     found = await _judge(run, nodes, verdicts, "logprobs")
     # A probability and a stated confidence are not on one scale, and siblings are compared.
     methods = {node.id: {one.method for one in found[node.id].values()} for node in nodes}
@@ -64,8 +81,12 @@ async def score_with(run: Run, nodes: Sequence[Node], reward: Reward) -> None:
             raise ConfigError(f"A reward must be a number from 0 to 1, not {value!r}.")
         return {"reward": float(value)}
 
+    def describe(node: Node) -> Json:
+        chain = [(one.text, one.answer, one.observation) for one in run.tree.chain(node)]
+        return {"reward": name_of(reward), "chain": chain}
+
     nodes = [node for node in nodes if node.method != "custom"]
-    jobs = [({"reward": node.id}, partial(compute, node)) for node in nodes]
+    jobs = [(describe(node), partial(compute, node)) for node in nodes]
     for node, outcome in zip(nodes, await run.observe(jobs, record=False), strict=True):
         if outcome:
             node.reward, node.method = outcome["reward"], "custom"
@@ -92,7 +113,7 @@ async def _judge(
 
 def _ask(run: Run, node: Node, verdict: Verdict, method: Method) -> Ask:
     prompts = run.task.prompts
-    messages = about(run, node, getattr(prompts, verdict.name), images=not verdict.text_only)
+    messages = chain_prompt(run, node, getattr(prompts, verdict.name), images=not verdict.text_only)
     call = Call(messages, _VERDICT_TOKENS, verdict=method, if_stated=prompts.state_confidence)
     return Ask(call, run.team.text_model if verdict.text_only else run.team.judge)
 

@@ -27,7 +27,7 @@ def waves(total: int, size: int, first: int = 0) -> Iterator[range]:
     return (range(start, min(start + size, total)) for start in range(first, total, size))
 
 
-class Traffic:
+class PendingVisits:
     """Counts a wave's unfinished rollouts as visits, so that they spread out (WU-UCT)."""
 
     def __init__(self) -> None:

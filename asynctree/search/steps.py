@@ -1,5 +1,6 @@
 """Grow the tree: by one step at a time, or by the whole rest of a chain."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,16 +8,25 @@ from .._answers import is_refusal
 from .._answers import steps as step_format
 from .._answers.steps import Step
 from .._calls.call import Call
+from .._calls.client import ModelClient
 from .._provider import Message
 from .._tree import Node
 from .reading import read_answers
 from .run import Ask, Run
-from .team import Member
 
 
 @dataclass(frozen=True)
-class Style:
-    """How replies are sampled."""
+class Sampling:
+    """How replies are sampled.
+
+    Attributes:
+        temperature: 0 is greedy.
+        top_p: The share of probability that is sampled from.
+        max_tokens: The first length limit of a reply.
+        logprob: Whether to ask how likely each reply was.
+        images: Whether steps are written with the images in view.
+        lead: How many of a chain's steps have their label written for the model.
+    """
 
     temperature: float
     top_p: float
@@ -24,19 +34,26 @@ class Style:
     logprob: bool = False
     images: bool = True
     lead: int = 1
-    """How many of a chain's steps have their label written for the model."""
 
     def call(self, messages: tuple[Message, ...]) -> Call:
+        """A call with these settings for the prompt in `messages`."""
         top_p = self.top_p if self.temperature else 1
         return Call(messages, self.max_tokens, self.temperature, top_p, logprob=self.logprob)
 
 
 @dataclass(frozen=True)
 class Branch:
-    """`n` continuations of a node, by one agent."""
+    """A request to continue a chain.
+
+    Attributes:
+        node: Where the chain has got to. The root starts a new one.
+        agent: A model of `run.team`.
+        n: How many continuations.
+        draw: Tells this request from otherwise equal ones.
+    """
 
     node: Node
-    agent: Member
+    agent: ModelClient
     n: int = 1
     draw: tuple[int | str, ...] = ()
 
@@ -44,19 +61,29 @@ class Branch:
 @dataclass
 class _Proposal:
     parent: Node
-    agent: Member
+    agent: ModelClient
     step: Step
 
 
-def about(run: Run, node: Node, instruction: str, *, images: bool = True) -> tuple[Message, ...]:
+def chain_prompt(
+    run: Run, node: Node, instruction: str, *, images: bool = True
+) -> tuple[Message, ...]:
     """A prompt about the chain that leads to `node`. All such prompts share a prefix."""
     return run.task.prompt(step_format.write(run.tree.chain(node)), instruction, images=images)
 
 
-async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> list[list[Node]]:
-    """Follow each instruction to an answer in one call. Gives a node for each usable sample."""
+async def finish(run: Run, branches: Sequence[tuple[Branch, Sampling, str]]) -> list[list[Node]]:
+    """Take chains to their answers in one call each, all at once.
+
+    Args:
+        run: The search.
+        branches: For each, what to continue, how to sample, and the instruction to the model.
+
+    Returns:
+        For each branch, a node for each sample that held an answer.
+    """
     asks = [
-        Ask(style.call(about(run, one.node, instruction)), one.agent, one.n, one.draw)
+        Ask(style.call(chain_prompt(run, one.node, instruction)), one.agent, one.n, one.draw)
         for one, style, instruction in branches
     ]
     results = await run.draw(asks)
@@ -77,8 +104,32 @@ async def finish(run: Run, branches: Sequence[tuple[Branch, Style, str]]) -> lis
     return ends
 
 
-async def propose(run: Run, branches: Sequence[Branch], style: Style, max_depth: int) -> None:
-    """Add one step to each branch's node. Equal steps become one child that counts them."""
+async def sample_chains(run: Run, numbers: range, style: Sampling, instruction: str = "") -> None:
+    """Independent replies, dealt among the agents. By default they are chains of thought."""
+    root, instruction = run.tree.root, instruction or run.task.prompts.chain
+    shares = run.team.spread(len(numbers), numbers.start)
+    branches = [Branch(root, agent, n, (numbers.start,)) for agent, n in shares]
+    await finish(run, [(branch, style, instruction) for branch in branches])
+    if len(numbers) > 1 and style.temperature:
+        _note_if_uniform(run)
+
+
+def _note_if_uniform(run: Run) -> None:
+    """Short answers often agree to the letter. Long replies do only if sampling is broken."""
+    first, *others = run.tree.children(run.tree.root) or [run.tree.root]
+    if not others and first.count > 3 and len(first.text.split()) > 20:
+        run.note(f"{first.agent}: every sample was the same; the server may ignore temperature")
+
+
+async def propose(run: Run, branches: Sequence[Branch], style: Sampling, max_depth: int) -> None:
+    """Add steps below each branch's node. Equal steps become one child that counts them.
+
+    Args:
+        run: The search.
+        branches: What to continue.
+        style: How to sample.
+        max_depth: The depth at which a chain is asked to conclude.
+    """
     last = [_must_conclude(run, one.node, max_depth) for one in branches]
     asks = [
         Ask(_step_call(run, one.node, style, conclude), one.agent, one.n, one.draw)
@@ -107,7 +158,7 @@ def _must_conclude(run: Run, node: Node, max_depth: int) -> bool:
     return circling or node.depth + 1 >= max_depth
 
 
-def _step_call(run: Run, node: Node, style: Style, conclude: bool) -> Call:
+def _step_call(run: Run, node: Node, style: Sampling, conclude: bool) -> Call:
     prompts, number = run.task.prompts, node.depth + 1
     if conclude:
         return _follow_up(run, node, Step("", "", final=True), style)
@@ -127,25 +178,22 @@ def _read(reply: str, number: int, conclude: bool) -> Step | None:
     return step_format.read(reply, number)
 
 
-def _follow_up(run: Run, node: Node, step: Step, style: Style) -> Call:
+def _follow_up(run: Run, node: Node, step: Step, style: Sampling) -> Call:
     prompts = run.task.prompts
     if step.final:
         instruction = prompts.conclude.format(question=run.task.question)
     else:
         instruction = prompts.sub_answer.format(question=step.question)
-    return style.call(about(run, node, instruction, images=style.images))
+    return style.call(chain_prompt(run, node, instruction, images=style.images))
 
 
-async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Style) -> None:
+async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Sampling) -> None:
     """Lead a model that stopped after its sub-question on to the answer."""
-    asks = [
-        Ask(
-            _follow_up(run, one.parent, one.step, style),
-            one.agent,
-            draw=("answer", len(one.parent.children), index),
-        )
-        for index, one in enumerate(unanswered)
-    ]
+    asks, seen = [], Counter[int]()
+    for one in unanswered:
+        draw = "answer", len(run.tree.children(one.parent)), seen[one.parent.id]
+        asks.append(Ask(_follow_up(run, one.parent, one.step, style), one.agent, draw=draw))
+        seen[one.parent.id] += 1
     for proposal, drawn in zip(unanswered, await run.draw(asks), strict=True):
         if drawn.samples and not is_refusal(drawn.samples[0].text):
             text, step = drawn.samples[0].text, proposal.step

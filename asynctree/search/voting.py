@@ -3,40 +3,37 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from .._answers import stem
 from .._tree import Node
-from .run import Run
+from .run import Run, Tally
 
 Ballot = tuple[Node, float]
 
-FORESEEN = 20
+PSEUDO_SAMPLES = 20
 _TERSE_WORDS = 12
 
 
-@dataclass(frozen=True)
-class Tally:
-    winner: Node
-    """The end of the chosen chain."""
-    votes: dict[str, float]
-    confidence: float
-
-
 def by_count(nodes: Iterable[Node]) -> list[Ballot]:
-    """One vote for each sample."""
+    """Ballots with one vote for each sample of these `nodes`."""
     return [(node, node.count) for node in nodes]
 
 
 def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Tally | None:
-    """The heaviest answer wins unless `winner` is given. A tie goes to the earlier ballot."""
+    """Count the votes, or give None if there are none. A tie goes to the earlier ballot.
+
+    Args:
+        run: The search.
+        ballots: Pairs of a node that has an answer, and its weight.
+        winner: A node that wins whatever the votes. By default the heaviest answer does.
+    """
     if not ballots:
         return None
     if not any(weight for _, weight in ballots):
         ballots = by_count(node for node, _ in ballots)
     groups = by_answer(run, [*ballots, (winner, 0)] if winner else ballots)
-    winner = winner or _face(groups[0])
-    votes = {_face(group, winner).answer or "": _weight(group) for group in groups}
+    winner = winner or _representative(groups[0])
+    votes = {_representative(group, winner).answer or "": _weight(group) for group in groups}
     share = votes[winner.answer or ""] / _weight(ballots)
     # Chains that share their first step are not independent, however many of them agree.
     tops = {run.tree.chain(node)[0].id for node, _ in ballots}
@@ -82,13 +79,13 @@ def is_terse(run: Run) -> bool:
 def with_likelihood(run: Run, ballots: Sequence[Ballot]) -> list[Ballot]:
     """A short reply's probability is how often it would recur, known without drawing it again.
 
-    It counts as that share of `FORESEEN` more samples. The probability of a long reply says
+    It counts as that share of `PSEUDO_SAMPLES` more samples. The probability of a long reply says
     little about its answer, and two models' probabilities cannot be compared.
     """
     if not is_terse(run):
         return list(ballots)
     return [
-        (node, weight if node.logprob is None else weight + FORESEEN * math.exp(node.logprob))
+        (node, weight if node.logprob is None else weight + PSEUDO_SAMPLES * math.exp(node.logprob))
         for node, weight in ballots
     ]
 
@@ -114,7 +111,7 @@ def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
     return sorted(groups.values(), key=lambda group: -_weight(group))
 
 
-def _face(group: Sequence[Ballot], preferred: Node | None = None) -> Node:
+def _representative(group: Sequence[Ballot], preferred: Node | None = None) -> Node:
     """The chain that stands for a group."""
     return max(group, key=lambda ballot: (ballot[0] is preferred, ballot[1]))[0]
 

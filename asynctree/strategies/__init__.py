@@ -1,7 +1,7 @@
 """The strategies. Each is a settings object, and `solve` also takes its name."""
 
+from ..search.strategy import Strategy
 from .auto import Auto
-from .base import Strategy
 from .baselines import BestOfN, CoT, Direct, Vote
 from .cantor import Cantor
 from .pheromone import Pheromone

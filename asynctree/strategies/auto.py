@@ -8,22 +8,21 @@ from typing import ClassVar, Literal, NamedTuple
 
 from .._tree import Node
 from ..search.rewards import CORRECT, score
-from ..search.run import Run
-from ..search.selection import Traffic, waves
-from ..search.steps import Style
+from ..search.run import Run, Tally
+from ..search.selection import PendingVisits, waves
+from ..search.steps import Sampling, sample_chains
+from ..search.strategy import Strategy
 from ..search.voting import (
-    FORESEEN,
+    PSEUDO_SAMPLES,
     Ballot,
-    Tally,
     by_answer,
     is_terse,
     stop_if_settled,
     tally,
     with_likelihood,
 )
-from .base import Strategy
-from .baselines import Direct, attempt
-from .pheromone import Colony, Pheromone
+from .baselines import Direct
+from .pheromone import Pheromone, PheromoneSearch
 from .visuothink import use_tools
 
 
@@ -43,12 +42,16 @@ _EFFORTS = {
     "medium": _Effort(first=3, plain=9, wave=2, tool_calls=4, samples=40, certainty=0.9),
     "high": _Effort(first=6, plain=18, wave=4, tool_calls=8, samples=120, certainty=0.98),
 }
-_CONTINUATION = 0.5  # a chain that reuses another's opening is half as much news
+_CONTINUATION = 0.5  # a chain that reuses another's opening is not independent of it
 _CLEAR_GAP = 0.2
 
 
 class Auto(Strategy):
-    """Stops as soon as a sequential test says that the leading answer will hold."""
+    """The default. It stops as soon as a sequential test says that the leader will hold.
+
+    Attributes:
+        effort: How much it may spend, and how sure it must be to stop.
+    """
 
     name: ClassVar[str] = "auto"
     answers_first: ClassVar[bool] = True
@@ -61,7 +64,7 @@ class Auto(Strategy):
     async def search(self, run: Run) -> None:
         effort = _EFFORTS[self.effort]
         drawn = min(max(effort.first, len(run.team.agents)), effort.plain)
-        await attempt(run, range(drawn), self.style)
+        await sample_chains(run, range(drawn), self.style)
         terse = is_terse(run)
         await (self._poll if terse else self._reason)(run, drawn)
         # Bare answers leave no steps to build on, and their author is a poor judge of them.
@@ -74,12 +77,12 @@ class Auto(Strategy):
         if not chosen or not is_terse(run):
             return chosen
         # Probability that no reply has accounted for counts against the winner too.
-        drawn = sum(end.count for end in run.tree.answered()) + run.tree.root.lost + FORESEEN
+        drawn = sum(end.count for end in run.tree.answered()) + run.tree.root.lost + PSEUDO_SAMPLES
         total = max(sum(chosen.votes.values()), drawn)
         return replace(chosen, confidence=chosen.votes[chosen.winner.answer or ""] / (total + 1))
 
     @property
-    def style(self) -> Style:
+    def style(self) -> Sampling:
         return replace(super().style, logprob=True)
 
     def _stop_if_settled(self, run: Run) -> bool:
@@ -93,7 +96,7 @@ class Auto(Strategy):
         if not self._stop_if_settled(run):
             numbers = range(drawn, _EFFORTS[self.effort].plain)
             style = replace(self.style, max_tokens=direct.max_tokens)
-            await attempt(run, numbers, style, run.task.prompts.direct)
+            await sample_chains(run, numbers, style, run.task.prompts.direct)
 
     async def _reason(self, run: Run, drawn: int) -> None:
         """More chains in small waves, and then one with tools."""
@@ -101,7 +104,7 @@ class Auto(Strategy):
         for numbers in waves(effort.plain, effort.wave, drawn):
             if self._stop_if_settled(run):
                 return
-            await attempt(run, numbers, self.style)
+            await sample_chains(run, numbers, self.style)
         if effort.tool_calls and not self._stop_if_settled(run):
             await use_tools(run, effort.tool_calls, self.style)
 
@@ -109,7 +112,7 @@ class Auto(Strategy):
         """Judge the attempts, continue the best openings by pheromone, and add fresh attempts."""
         effort = _EFFORTS[self.effort]
         sampling = self.model_dump(include={"temperature", "top_p", "max_tokens"})
-        colony = Colony(Pheromone(**sampling), run)
+        trails = PheromoneSearch(Pheromone(**sampling), run)
         judged: set[int] = set()
 
         def affords(samples: int) -> bool:
@@ -124,24 +127,24 @@ class Auto(Strategy):
             judged |= {end.id for end in new}
             await score(run, new, [CORRECT])
             for end in new:
-                _open(run, colony, end)
-            if colony.steps(run.tree.root) and affords(3 * effort.wave):
-                traffic = Traffic()
-                await colony.learn(
-                    [colony.select(run.tree.root, traffic) for _ in numbers], numbers
+                _open(run, trails, end)
+            if trails.steps(run.tree.root) and affords(3 * effort.wave):
+                pending = PendingVisits()
+                await trails.learn(
+                    [trails.select(run.tree.root, pending) for _ in numbers], numbers
                 )
             if not affords(effort.wave):
                 return
-            await attempt(run, numbers, self.style)
+            await sample_chains(run, numbers, self.style)
 
 
-def _open(run: Run, colony: Colony, end: Node) -> None:
+def _open(run: Run, trails: PheromoneSearch, end: Node) -> None:
     """Make the first half of an attempt a step that others can continue."""
     sentences = re.split(r"\n+|(?<=[^\d\s][.!?]) ", end.text)
     if end.depth == 1 and len(sentences) > 2 and end.reward is not None:
         text = " ".join(sentences[: len(sentences) // 2])
         opening = run.grow(run.tree.root, "step", text, run.team.named(end.agent))
-        colony.backpropagate(opening, end.reward)
+        trails.backpropagate(opening, end.reward)
 
 
 def _ballots(run: Run) -> list[Ballot]:

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from ..search.run import Ask, Run
 from ..search.steps import Branch, finish
-from .base import Strategy
+from ..search.strategy import Strategy
 
 _TASK = re.compile(r"(?im)^[\W\d]{0,8}(Reader|Counter|Analyst|Charter)[*_ ]*:[*_ ]*(.+)$")
 _NO_TASK = re.compile(r"(?i)\W*(?:n/?a|none|no task\w*(?: needed)?|not needed|task)?\W*")

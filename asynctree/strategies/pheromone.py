@@ -10,40 +10,50 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from .._answers.steps import same_step
 from .._tree import Node
 from ..search.rewards import CORRECT, Reward, score, score_with
-from ..search.run import Run
-from ..search.selection import Traffic, reinforce, running_mean, ucb, waves
+from ..search.run import Run, Tally
+from ..search.selection import PendingVisits, reinforce, running_mean, ucb, waves
 from ..search.steps import Branch, finish, propose
-from ..search.voting import Tally, tally
-from .base import Stepwise
+from ..search.strategy import Stepwise, Stoppable
+from ..search.voting import tally
 
 _MIN_WIDTH = 3
 _UNJUDGED = 0.5
 
 
-class Pheromone(Stepwise):
-    """The defaults are the paper's, except that `parallel` iterations overlap."""
+class Pheromone(Stepwise, Stoppable):
+    """Several agents grow one tree. The defaults are the paper's, except for `parallel`.
+
+    Attributes:
+        iterations: N, each with one expansion and one rollout.
+        parallel: Iterations that overlap. 1 is the paper's order.
+        tau0: The pheromone on a new step.
+        alpha: The weight of pheromone in selection.
+        beta: How much a good rollout lays.
+        rho: How much evaporates on each visit.
+        threshold: θ, the least reward that lays any. The paper gives no value for it, nor for `c`.
+        c: The weight of exploration.
+        width: Distinct children of an expanded node. By default one an agent, and at least 3.
+        resamples: Further tries to fill that width when agents propose equal steps.
+        share_trails: Whether equal steps on different branches share one trail.
+        agent_trails: Whether each agent has a trail too, averaged with those of its steps.
+        reward: Your own reward for finished chains, in place of the verifier.
+    """
 
     name: ClassVar[str] = "pheromone"
 
     iterations: PositiveInt = 15
+    parallel: PositiveInt = 5
     tau0: NonNegativeFloat = 1
     alpha: NonNegativeFloat = 1
     beta: NonNegativeFloat = 2
     rho: float = Field(default=0.1, ge=0, le=1)
     threshold: float = Field(default=0.5, ge=0, le=1)
-    """θ. The paper gives no value for this, nor for `c`."""
     c: NonNegativeFloat = math.sqrt(2)
-
     width: PositiveInt | None = None
-    """Distinct children of a fully expanded node. By default one an agent, and at least 3."""
     resamples: NonNegativeInt = 1
-    """Further tries to fill that width when agents propose equal steps."""
     share_trails: bool = False
-    """Equal steps on different branches share one trail."""
     agent_trails: bool = False
-    """Each agent has a trail too, which is averaged with those of its steps."""
     reward: Reward | None = None
-    """Your own reward for finished chains, in place of the verifier."""
 
     def max_samples(self, agents: int) -> int:
         proposals = math.ceil(self.width_for(agents) / agents) * agents * (1 + self.resamples)
@@ -51,11 +61,11 @@ class Pheromone(Stepwise):
         return self.iterations * (4 * proposals + 3)
 
     async def search(self, run: Run) -> None:
-        colony = Colony(self, run)
+        trails = PheromoneSearch(self, run)
         for wave in waves(self.iterations, self.parallel):
             if self.should_stop(run):
                 return
-            await colony.iterate(wave)
+            await trails.iterate(wave)
 
     def decide(self, run: Run) -> Tally | None:
         """Finished chains vote, each weighted by its reward."""
@@ -65,7 +75,7 @@ class Pheromone(Stepwise):
         return self.width or max(agents, _MIN_WIDTH)
 
 
-class Colony:
+class PheromoneSearch:
     """Algorithm 1, with the state of one search."""
 
     def __init__(self, settings: Pheromone, run: Run) -> None:
@@ -76,21 +86,21 @@ class Colony:
 
     async def iterate(self, wave: range) -> None:
         """Each iteration expands a leaf of its own. One that finds its leaf taken goes below it."""
-        traffic = Traffic()
+        pending = PendingVisits()
         starts = dict.fromkeys(wave, self._run.tree.root)
         waiting = list(wave)
         expanded: set[int] = set()
         while waiting:
             owners: dict[int, int] = {}
             for number in waiting:
-                leaf = starts[number] = self.select(starts[number], traffic)
+                leaf = starts[number] = self.select(starts[number], pending)
                 if leaf.answer is None and leaf.id not in expanded:
                     owners.setdefault(leaf.id, number)
             await self._expand([starts[number] for number in owners.values()])
             expanded |= owners.keys()
             waiting = [n for n in waiting if owners.get(starts[n].id, n) != n]
             for number in owners.values():
-                starts[number] = self.select(starts[number], traffic)
+                starts[number] = self.select(starts[number], pending)
         await self.learn(list(starts.values()), wave)
 
     async def learn(self, starts: Sequence[Node], wave: range) -> None:
@@ -98,11 +108,11 @@ class Colony:
         for start, reward in zip(starts, await self._simulate(starts, wave), strict=True):
             self.backpropagate(start, reward)
 
-    def select(self, node: Node, traffic: Traffic) -> Node:
+    def select(self, node: Node, pending: PendingVisits) -> Node:
         """Follow Eq. 3 down to a node that is terminal or not yet expanded."""
         while steps := self.steps(node):
-            visits = max(sum(map(traffic.visits, steps)), 1)
-            node = traffic.enter(max(steps, key=lambda n: self._rank(n, visits, traffic.visits(n))))
+            visits = max(sum(map(pending.visits, steps)), 1)
+            node = pending.enter(max(steps, key=lambda n: self._rank(n, visits, pending.visits(n))))
         return node
 
     async def _simulate(self, starts: Sequence[Node], wave: range) -> list[float | None]:

@@ -3,8 +3,10 @@
 Also tree of thoughts, which the paper defines as one greedy descent with the same reward.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import ClassVar, Literal
 
@@ -12,109 +14,50 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .._tree import Node
 from ..search.rewards import Reward, Verdict, score, score_with
-from ..search.run import Run
-from ..search.selection import Traffic, ucb, waves
+from ..search.run import Run, Tally
+from ..search.selection import ucb, waves
 from ..search.steps import Branch, propose
-from ..search.team import Member
-from ..search.voting import Ballot, Tally, by_count, tally
-from .base import Stepwise
+from ..search.strategy import Stepwise, Stoppable
+from ..search.voting import Ballot, by_count, tally
 
 _NO_PROCESS_REWARD = 0.5
 _EXPANSION_TRIES = 2
 
 
-class VReST(Stepwise):
-    """The defaults are the paper's, except that `parallel` rollouts overlap."""
+class _SelfRewarded(Stepwise):
+    """Expands a node into `width` steps, and scores each by the model's own verdicts."""
 
-    name: ClassVar[str] = "vrest"
-
-    rollouts: PositiveInt = 10
-    """K, which is also the number of chains that vote."""
     width: PositiveInt = 5
-    c: NonNegativeFloat = 1
     max_tokens: PositiveInt = 512
-    select: Literal["trace-vote", "best-trace", "greedy-trace"] = "trace-vote"
-
     verdicts: tuple[Literal["r1", "r2"], ...] = Field(
         default=("r1", "r2"), min_length=1, max_length=2
     )
-    """R1 asks whether the sub-questions are useful, and R2 whether the last answer is correct."""
     normalize: bool = False
-    """Use Yes / (Yes + No) in place of the raw probability of Yes."""
     process_reward: bool = True
-    """If off, only final steps are scored."""
     text_only: tuple[Literal["steps", "r1", "r2"], ...] = ()
-    """Roles that go to the config's `text_model`, without the image."""
     reward: Reward | None = None
-    """Your own reward, in place of the verdicts."""
 
-    def max_samples(self, agents: int) -> int:
-        expansions = 1 + self.rollouts * (self.depth - 1)
-        # A step, perhaps its answer apart, and verdicts that may each be asked again in words.
-        return expansions * self.width * (2 * _EXPANSION_TRIES + 2 * len(self.verdicts))
+    @property
+    def _samples_to_expand(self) -> int:
+        """A step, perhaps its answer apart, and verdicts that may each be asked again in words."""
+        return self.width * (2 * _EXPANSION_TRIES + 2 * len(self.verdicts))
 
-    async def search(self, run: Run) -> None:
-        for wave in waves(self.rollouts, self.parallel):
-            if self.should_stop(run):
-                return
-            for end in await self._descend(run, len(wave)):
-                backpropagate(run.tree.root, run.tree.chain(end))
-
-    def decide(self, run: Run) -> Tally | None:
-        ranked = sorted(run.tree.answered(), key=lambda end: -trace_reward(run.tree.chain(end)))
-        ballots: list[Ballot] = []
-        places = self.rollouts
-        for end in ranked:
-            if places > 0:
-                ballots.append((end, min(end.count, places)))
-                places -= end.count
-        if not ranked or self.select == "trace-vote":
-            return tally(run, ballots)
-        greedy = self.select == "greedy-trace"
-        return tally(run, ballots, _greedy_trace(run) if greedy else ranked[0])
-
-    async def _descend(self, run: Run, rollouts: int) -> list[Node]:
-        """Take rollouts from the root to their ends, expanding together wherever they arrive."""
-        traffic = Traffic()
-        ends = [run.tree.root] * rollouts
-        expanded: set[int] = set()
-        while True:
-            ends = [self._select(run, node, traffic) for node in ends]
-            leaves = {
-                n.id: n for n in ends if n.answer is None and not n.lost and n.id not in expanded
-            }
-            if not leaves or run.stopped:
-                return ends
-            expanded |= leaves.keys()
-            await self._expand(run, list(leaves.values()))
-
-    def _select(self, run: Run, node: Node, traffic: Traffic) -> Node:
-        """Follow UCT to a leaf. Below a fresh expansion, that is the child with the best reward."""
-        while children := run.tree.children(node):
-            # Being scored counts as a first visit, which defines UCT for an unvisited child.
-            visits = sum(map(traffic.visits, children)) + 1
-            node = traffic.enter(
-                max(children, key=lambda n: ucb(n.worth, visits, traffic.visits(n) + 1, self.c))
-            )
-        return node
-
-    async def _expand(self, run: Run, leaves: Sequence[Node]) -> None:
+    async def _children(self, run: Run, node: Node) -> list[Node]:
+        """A node's children, after expanding it if it is a new leaf."""
+        if node.answer is not None or node.lost or run.stopped or run.tree.children(node):
+            return run.tree.children(node)
         blind = "steps" in self.text_only
-        style = replace(self.style, images=not blind)
         for attempt in range(_EXPANSION_TRIES):  # one bad request must not end a rollout
+            shares = run.team.spread(self.width, node.depth * self.width)
             branches = [
-                Branch(leaf, agent, n, (attempt,) if attempt else ())
-                for leaf in leaves
-                if not leaf.children
-                for agent, n in self._shares(run, leaf)
+                Branch(node, agent, n, (attempt,) if attempt else ())
+                for agent, n in ([(run.team.text_model, self.width)] if blind else shares)
             ]
-            await propose(run, branches, style, self.depth)
-        await self._score(run, [child for leaf in leaves for child in run.tree.children(leaf)])
-
-    def _shares(self, run: Run, leaf: Node) -> list[tuple[Member, int]]:
-        if "steps" in self.text_only:
-            return [(run.team.text_model, self.width)]
-        return run.team.spread(self.width, leaf.depth * self.width)
+            await propose(run, branches, replace(self.style, images=not blind), self.depth)
+            if run.tree.children(node) or run.stopped:
+                break
+        await self._score(run, run.tree.children(node))
+        return run.tree.children(node)
 
     async def _score(self, run: Run, nodes: list[Node]) -> None:
         if not self.process_reward:
@@ -131,14 +74,94 @@ class VReST(Stepwise):
         await score(run, nodes, verdicts, normalize=self.normalize)
 
 
-class ToT(VReST):
-    """Tree of thoughts: one descent by the best of `width` steps, with no way back."""
+class VReST(_SelfRewarded, Stoppable):
+    """Tree search over sub-questions. The defaults are the paper's, except for `parallel`.
+
+    Attributes:
+        rollouts: K, which is also the number of chains that vote.
+        parallel: Rollouts that overlap. 1 is the paper's order.
+        width: Steps that are drawn at each expansion.
+        c: The weight of exploration.
+        select: How the answer is chosen from the finished chains.
+        verdicts: R1 asks whether the steps are useful, and R2 whether the last answer is correct.
+        normalize: Whether to use Yes / (Yes + No) in place of the raw probability of Yes.
+        process_reward: If off, only final steps are scored.
+        text_only: Roles that go to the config's `text_model`, without the image.
+        reward: Your own reward, in place of the verdicts.
+    """
+
+    name: ClassVar[str] = "vrest"
+
+    rollouts: PositiveInt = 10
+    parallel: PositiveInt = 5
+    c: NonNegativeFloat = 1
+    select: Literal["trace-vote", "best-trace", "greedy-trace"] = "trace-vote"
+
+    def max_samples(self, agents: int) -> int:
+        return (1 + self.rollouts * (self.depth - 1)) * self._samples_to_expand
+
+    async def search(self, run: Run) -> None:
+        for wave in waves(self.rollouts, self.parallel):
+            if self.should_stop(run):
+                return
+            for end in await self._descend(run.tree.root, len(wave), run):
+                backpropagate(run.tree.root, run.tree.chain(end))
+
+    def decide(self, run: Run) -> Tally | None:
+        ranked = sorted(run.tree.answered(), key=lambda end: -trace_reward(run.tree.chain(end)))
+        ballots: list[Ballot] = []
+        places = self.rollouts
+        for end in ranked:
+            if places > 0:
+                ballots.append((end, min(end.count, places)))
+                places -= end.count
+        if not ranked or self.select == "trace-vote":
+            return tally(run, ballots)
+        greedy = self.select == "greedy-trace"
+        return tally(run, ballots, _greedy_trace(run) if greedy else ranked[0])
+
+    async def _descend(self, node: Node, rollouts: int, run: Run) -> list[Node]:
+        """Take rollouts from a node to their ends. Once they part ways, none waits for another."""
+        if not (children := await self._children(run, node)):
+            return [node] * rollouts
+        picks = self._select(children, rollouts)
+        shares = Counter(picks)
+        jobs = [partial(self._descend, children[index], count) for index, count in shares.items()]
+        # Their prompts differ, so the branches need nothing more to tell their draws apart.
+        results = await run.fork(jobs, distinct=False) if jobs[1:] else [await jobs[0](run)]
+        ends = dict(zip(shares, results, strict=True))
+        return [ends[index].pop(0) for index in picks]
+
+    def _select(self, children: list[Node], rollouts: int) -> list[int]:
+        """Each rollout's child, by UCT. One that is under way counts as a visit (WU-UCT)."""
+        visits, picks = [child.visits for child in children], []
+        for _ in range(rollouts):
+            # Being scored counts as a first visit, which defines UCT for an unvisited child.
+            pairs = zip(children, visits, strict=True)
+            bounds = [ucb(child.worth, sum(visits) + 1, own + 1, self.c) for child, own in pairs]
+            picks.append(bounds.index(max(bounds)))
+            visits[picks[-1]] += 1
+        return picks
+
+
+class ToT(_SelfRewarded):
+    """Tree of thoughts: one descent by the best of `width` steps, with no way back.
+
+    Its other options are those of `VReST` for rewards.
+    """
 
     name: ClassVar[str] = "tot"
 
-    rollouts: Literal[1] = 1
     width: PositiveInt = 10
-    select: Literal["greedy-trace"] = "greedy-trace"
+
+    def max_samples(self, agents: int) -> int:
+        return self.depth * self._samples_to_expand
+
+    async def search(self, run: Run) -> None:
+        node = run.tree.root
+        while children := await self._children(run, node):
+            node = max(children, key=lambda child: child.worth)
+        backpropagate(run.tree.root, run.tree.chain(node))
 
     def decide(self, run: Run) -> Tally | None:
         ends = run.tree.answered()

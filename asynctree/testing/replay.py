@@ -31,11 +31,11 @@ class Tape(Recording):
 
     @contextmanager
     def in_every_solver(self) -> Iterator[None]:
-        before, Solver.override = Solver.override, self
+        before, Solver._override = Solver._override, self
         try:
             yield
         finally:
-            Solver.override = before
+            Solver._override = before
 
     async def get(self, keys: Sequence[str]) -> dict[str, Entry]:
         self._asked.update(map(portable, keys))

@@ -48,9 +48,9 @@ def replay(path):
     return Cache(**{"file" if path.suffix else "dir": path}, mode="replay")
 
 
-async def ask(cache, question="How many?", model=None, strategy=VOTE, image=DOT):
+async def ask(cache, question="How many?", model=None, strategy=VOTE, image=DOT, **options):
     model = model or FakeProvider(REPLIES)
-    return await solve(image, question, model=model, strategy=strategy, cache=cache)
+    return await solve(image, question, model=model, strategy=strategy, cache=cache, **options)
 
 
 def same(one, other):

@@ -13,7 +13,7 @@ import pytest
 
 from asynctree import Budget, Message, NoAnswerError, Question, Solver, solve
 from asynctree._calls.call import Call
-from asynctree._calls.client import build_backend
+from asynctree._calls.client import ModelClient
 from asynctree._calls.meter import Meter
 from asynctree.strategies import Vote, VReST
 from tests.support.charts import bar_chart
@@ -168,12 +168,12 @@ async def test_a_bad_key_ends_the_requests_that_wait(server, chart, limit):
 
 async def test_a_meter_that_outlives_a_bad_key_sends_again(server):
     server.script = in_turn(error(401), Say())
-    backend, meter = build_backend(server.agent(max_concurrency=1)), Meter(Budget())
+    client, meter = ModelClient(server.agent(max_concurrency=1)), Meter(Budget())
     call = Call((Message("user", ("How many?",)),), max_tokens=16)
-    draws = [backend.model.sample(call, 1, seed, meter, repeated=False) for seed in range(3)]
-    await asyncio.gather(*draws, return_exceptions=True)
+    draws = [client.sample(client.job(call, [seed], 1, meter)) for seed in range(3)]
+    await asyncio.gather(*draws)
     assert server.count == 1
-    assert await backend.model.sample(call, 1, 0, meter, repeated=False)
+    assert (await client.sample(client.job(call, [0], 1, meter)))[0].text
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,16 +13,42 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asynctree import Agent, Budget, NoAnswerError, ProviderError, Solver
-from asynctree.strategies import BY_NAME, CoT, Pheromone, Vote, VReST
+from asynctree.strategies import BY_NAME, CoT, Pheromone, Strategy, Vote, VReST
 from benchmarks.simulator import World, question
 from tests.support.charts import bar_chart
 
 IMAGE = bar_chart()
+
+
+class Nested(Strategy):
+    """Forks, delegates inside the branches, and forks again inside those."""
+
+    name = "nested"
+
+    def max_samples(self, agents):
+        return 1000
+
+    async def search(self, run):
+        async def cascade(agents, branch):
+            cheap = await branch.delegate(Vote(samples=3), agents=agents)
+            if not cheap or cheap.confidence < 0.7:
+                await branch.delegate(VReST(rollouts=2, width=2))
+
+        async def split(branch):
+            await branch.fork([Vote(samples=2).search] * 2)
+            await branch.fork([CoT().search] * 2, distinct=False)
+
+        agents = run.team.agents
+        await run.fork([partial(cascade, agents[:1]), split, partial(cascade, agents[1:])])
+        await run.delegate(Vote(samples=6, early_stop=True, wave=2))
+
+
 STRATEGIES = [
     "auto",
     "best-of-n",
     "visuothink",
     Vote(samples=12, early_stop=True),
+    Nested(),
     VReST(rollouts=4, width=3, parallel=3),
     Pheromone(iterations=7, share_trails=True),
 ]
@@ -89,6 +116,27 @@ def test_a_recording_replays_to_an_equal_result(tmp_path_factory, mishap, strate
         assert recorded["stop_reason"] == next(iter(budget))
 
 
+@settings(max_examples=40)
+@given(
+    st.integers(0, 99),
+    concurrency,
+    concurrency,
+    st.builds(Budget, samples=st.integers(1, 60))
+    | st.builds(Budget, tokens=st.integers(1000, 30_000))
+    | st.builds(Budget, requests=st.integers(1, 60))
+    | st.just(Budget(seconds=0.1)),
+    st.integers(0, 40),
+)
+def test_nested_branches_replay_wherever_a_limit_strikes(tmp_path_factory, seed, a, b, budget, at):
+    faults = ({"fails": 0.1, "hangs_after": at if budget.seconds else 10**9}, {"lives_for": at})
+    folder = tmp_path_factory.mktemp("cache")
+
+    recorded, _ = asyncio.run(outcome(Nested(), seed, a, folder, budget, faults))
+    replayed = asyncio.run(outcome(Nested(), seed, b, {"dir": folder, "mode": "replay"}, budget))
+
+    assert replayed == (recorded, 0)
+
+
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
 def test_recordings_replay_under_another_hash_seed(tmp_path, monkeypatch, hash_seed):
     recorded = asyncio.run(every_mishap(tmp_path, "record"))
@@ -111,7 +159,7 @@ async def every_mishap(folder, mode):
     return [
         await outcome(strategy, seed, 3, cache, Budget(**budget), faults)
         for seed, (budget, faults) in enumerate(MISHAPS.values())
-        for strategy in STRATEGIES[-2:]
+        for strategy in STRATEGIES[-3:]
     ]
 
 

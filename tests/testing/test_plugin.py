@@ -177,7 +177,7 @@ class TestTwo:
 def test_the_apps_own_cache_is_set_aside_only_during_the_test(run, recording, pytester):
     run("def test_it(): ask(cache='own')", RECORD).assert_outcomes(passed=1)
     assert recording.exists() and not (pytester.path / "own").exists()
-    assert Solver.override is None
+    assert Solver._override is None
 
 
 def test_an_export_is_a_recording(run, recording):

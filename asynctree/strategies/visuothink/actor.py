@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..._calls.client import ModelClient
 from ..._provider import Message
 from ..._tree import Kind, Node
 from ...images import Picture
 from ...search.reading import read_answers
 from ...search.run import Ask, Run
-from ...search.steps import Style
-from ...search.team import Member
+from ...search.steps import Sampling
 from ...tools.protocol import Json
 from .effects import Effect
 from .scenes import Move, Puzzle, Scene
@@ -20,7 +20,7 @@ class Turn:
     """A node, with what it takes to go on from there."""
 
     node: Node
-    agent: Member
+    agent: ModelClient
     state: Json
     parent: "Turn | None" = None
     action: Json | None = None
@@ -45,7 +45,7 @@ class Actor:
     """Plays turns in one scene. All that one method is given is done at once, in one round."""
 
     def __init__(
-        self, run: Run, scene: Scene, style: Style, steps: int, *, images: bool = True
+        self, run: Run, scene: Scene, style: Sampling, steps: int, *, images: bool = True
     ) -> None:
         self._run = run
         self._scene = scene
@@ -95,7 +95,7 @@ class Actor:
         return self._scene.must_answer([one.action for one in turn.path], self._steps)
 
     async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
-        moves: list[tuple[Turn, Move, Member]] = []
+        moves: list[tuple[Turn, Move, ModelClient]] = []
         results = await self._run.draw([ask for _, ask in asks])
         for (turn, _), drawn in zip(asks, results, strict=True):
             texts = [one.text for one in drawn.samples if one.text]  # services refuse an empty turn
@@ -117,7 +117,9 @@ class Actor:
             return self._scene.answer(reply, demanded=True)
         return self._scene.read(reply)
 
-    def _grow(self, parent: Turn, move: Move, agent: Member, answer: str | None) -> Turn | None:
+    def _grow(
+        self, parent: Turn, move: Move, agent: ModelClient, answer: str | None
+    ) -> Turn | None:
         """A new child, or None if the move is one more sample of an old one."""
         key = self._run.task.reader.key
         for child in parent.children:

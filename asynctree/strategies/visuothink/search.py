@@ -11,13 +11,13 @@ from ..._provider import Message
 from ..._tree import Node
 from ...errors import ConfigError
 from ...images import Picture
-from ...search.run import Ask, Run
-from ...search.steps import Style
+from ...search.run import Ask, Run, Tally
+from ...search.steps import Sampling
+from ...search.strategy import Strategy
 from ...search.task import Task
-from ...search.voting import Tally, by_count, tally
+from ...search.voting import by_count, tally
 from ...tools import Calculate, Crop, Draw, Python, Solve, Tool
 from ...tools.sandbox import Sandbox
-from ..base import Strategy
 from .actor import Actor, Turn
 from .scenes import Geometry, Puzzle, Scene, Toolbox
 
@@ -120,7 +120,7 @@ class VisuoThink(Strategy):
         outcomes = {one: run.task.reader.key(one.end.node.answer or "") for one in candidates}
         if len(candidates) > 1 and (not answered or len(set(outcomes.values())) > 1):
             ballot = (*actor.history(turn, cue=False), *_ballot(run, candidates))
-            call = Style(self.temperature, self.top_p, self.vote_tokens).call(ballot)
+            call = Sampling(self.temperature, self.top_p, self.vote_tokens).call(ballot)
             (drawn,) = await run.draw([Ask(call, run.team.judge)])
             for sample in drawn.samples:
                 if 1 <= (number := _read_vote(sample.text)) <= len(candidates):
@@ -133,7 +133,7 @@ class VisuoThink(Strategy):
         )
 
 
-async def use_tools(run: Run, calls: int, style: Style) -> Node | None:
+async def use_tools(run: Run, calls: int, style: Sampling) -> Node | None:
     """Play one greedy chain with the code-free tools. Gives its answered node, if it gets there."""
     scene = Toolbox(run.task, [_as_tool(name) for name in _CODE_FREE], Sandbox())
     actor = Actor(run, scene, style, calls)
