@@ -7,14 +7,6 @@ unclear, and the model is asked to restate it.
 from .equality import canonical, stem
 from .markup import without_thinking
 from .reader import Reader
-from .statement import is_refusal, is_value, states_answer
+from .statement import is_refusal, states_answer
 
-__all__ = [
-    "Reader",
-    "canonical",
-    "is_refusal",
-    "is_value",
-    "states_answer",
-    "stem",
-    "without_thinking",
-]
+__all__ = ["Reader", "canonical", "is_refusal", "states_answer", "stem", "without_thinking"]

@@ -11,15 +11,15 @@ TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 
 _DETAILED = re.compile(
     r"[a-z]+=(?P<named>-?\d[\d./]*)"
-    r"|(?P<counted>-?[\d/]+) (?!(?:[kmb]|[bm]n|pi|x)$)[a-z ]+"
-    r"|(?P<glossed>[^()]+)\([^()]+\)"
+    r"|(?P<counted>-?[\d/]+) (?!(?:[bm]n|pi)$)[a-z]{2,}"  # one word: not `2y`, nor `5 or more`
+    r"|(?P<glossed>[^()]+)(?:(?<!\d)\([^()]+\)|\([\d.]+%\))"  # after a digit, only a percentage
 )
 
 
 @lru_cache(maxsize=1024)
 def canonical(answer: str) -> str:
     """A form that equal answers share: `1,200` and `1200.0` do, 2018 and 2019 do not."""
-    text = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", unpunctuated(answer))
+    text = re.sub("[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", unpunctuated(answer))
     text = re.sub("[¼-¾⅐-⅞]", r" \g<0>", text)  # or 3¼ would become 31/4
     text = unicodedata.normalize("NFKC", text).replace("⁄", "/")
     text = plain_maths(text).casefold().removeprefix("the ").removesuffix(".")

@@ -2,8 +2,7 @@
 
 import re
 
-MAX_LENGTH = 2000
-"""The longest answer, in characters."""
+MAX_LENGTH = 2000  # of an answer, in characters
 
 _THINKING = [
     ("<think>", "</think>"),
@@ -40,11 +39,15 @@ def unpunctuated(text: str) -> str:
     """A value that stood in a sentence, without its wrappers, quotes and closing full stop."""
     text = unwrapped(text)
     if text.endswith((".", "。")) and not (text.endswith("..") or _DOTTED.search(text)):
-        text = text[:-1]
-    if text.count("**") == 1:  # the other half is on the far side of "the answer is"
-        text = text.removeprefix("**").removesuffix("**")
+        text = text[:-1].rstrip()
+    text = without_stray_bold(text)
     inner = _inside(text, _QUOTES) or unwrapped(text)
     return text if inner == text else unpunctuated(inner)
+
+
+def without_stray_bold(text: str) -> str:
+    """Without a `**` whose other half went with the label, as in `**Answer: 42**`."""
+    return text.removeprefix("**").removesuffix("**") if text.count("**") == 1 else text
 
 
 def plain_latex(text: str) -> str:

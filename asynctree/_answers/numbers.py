@@ -13,16 +13,9 @@ _AMOUNT = re.compile(
     r"(?![\d.,/]) ?(?P<rest>.*)"
 )
 _FRACTION = re.compile(r"\\[dt]?frac ?(?:\{([^{}]*)\}|(\d))(?:\{([^{}]*)\}|(\d))")
-_SYMBOLS = {
-    "−": "-",
-    "\\sqrt": "√",
-    "\\pi": "π",
-    "^{\\circ}": "°",
-    "^\\circ": "°",
-    "\\times": "×",
-    "\\left": "",
-    "\\right": "",
-}
+_SYMBOLS = {"−": "-", "\\sqrt": "√", "\\pi": "π", "\\times": "×", "^\\circ": "°", "^{\\circ}": "°"}
+# These only change how text is set: brackets that grow, and braces around a single term.
+_LAYOUT = re.compile(r"\\(?:left|right)(?![a-z])|(?<=[√^])\{(-?\d+|\w)\}")
 _SILENT_UNITS = {"", "%", "percent", "per cent", "°", "degrees", "dollars"}
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SPELLED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
@@ -34,8 +27,7 @@ def plain_maths(text: str) -> str:
     text = plain_latex(text)
     for notation, symbol in _SYMBOLS.items():
         text = text.replace(notation, symbol)
-    text = re.sub(r"([√^])\{(\w+)\}", r"\1\2", text)
-    return _FRACTION.sub(_slashed, text).strip()
+    return _FRACTION.sub(_slashed, _LAYOUT.sub(r"\1", text)).strip()
 
 
 def quantity(text: str) -> tuple[Fraction, str] | None:
@@ -47,7 +39,7 @@ def quantity(text: str) -> tuple[Fraction, str] | None:
         return None
     digits = found["fraction"] or found["decimal"].replace(",", "")
     value = Fraction(digits) + int(found["whole"] or 0)
-    if "-" in found["sign"] + found["inner_sign"]:
+    if (found["sign"] + found["inner_sign"]).count("-") == 1:
         value = -value
     scale, _, unit = found["rest"].partition(" ")
     if scale in _SCALES:
@@ -71,5 +63,8 @@ def lone_separator(text: str) -> str | None:
 
 def _slashed(fraction: re.Match[str]) -> str:
     top, bottom = fraction[1] or fraction[2] or "", fraction[3] or fraction[4] or ""
-    parts = [one if one.replace("√", "").isalnum() else f"({one})" for one in (top, bottom)]
-    return " " + "/".join(parts)  # the space keeps 3\frac{1}{4} from becoming 31/4
+    if not top.removeprefix("-").replace("√", "").isalnum():
+        top = f"({top})"
+    if len(term := bottom.removeprefix("√")) > 1 and not term.isdigit():
+        bottom = f"({bottom})"  # 1/2x would be half of x
+    return f" {top}/{bottom}"  # the space keeps 3\frac{1}{4} from becoming 31/4

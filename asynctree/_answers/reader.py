@@ -9,7 +9,7 @@ from .choices import MAX_CHOICES, Choices
 from .equality import TRUTH, canonical
 from .markup import MAX_LENGTH
 from .numbers import lone_separator, number
-from .statement import Statement, is_refusal, statement
+from .statement import Statement, has_content, is_refusal, statement
 
 _KINDS = {
     float: "a number, in plain digits",
@@ -21,7 +21,12 @@ _JSON_TYPES = {float: "number", int: "number", bool: "boolean"}
 
 
 class Reader:
-    """Reads one question's answers, given its choices and the type that its answer must have."""
+    """Reads one question's answers.
+
+    Args:
+        choices: The options, if the answer must be one of them.
+        answer_type: `str`, `float`, `int`, `bool`, an enum or a `Literal`.
+    """
 
     def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
         self.type = answer_type or str
@@ -36,23 +41,43 @@ class Reader:
             raise ConfigError("`answer_type` must be str, float, int, bool, an enum or a Literal.")
 
     def read(self, reply: str) -> str | None:
-        """The answer of a plain reply, or None if the reply is unclear or does not fit."""
+        """The answer of a plain reply, or None if the reply is unclear or does not fit.
+
+        Args:
+            reply: All that the model wrote.
+        """
         return reply if reply in self.choices else self._fit(statement(reply), restated=False)
 
     def reread(self, reply: str, restatement: str) -> str | None:
-        """The answer of an unclear reply, given how its author restated it."""
+        """The answer of an unclear reply, or None if it still has none.
+
+        Args:
+            reply: What `read` could not take.
+            restatement: How its author restated it.
+        """
         found = statement(restatement)
         is_text = self.type is str and not self.choices
-        if is_text and not found.delimited and found.answer.casefold() not in reply.casefold():
-            found = statement(reply)  # it kept neither to the format nor to its own words
+        in_own_words = found.delimited or found.answer.casefold() in reply.casefold()
+        if restatement == reply or (is_text and not in_own_words):
+            found = statement(reply)  # the restatement settled nothing
+            if found.contested:
+                return None
         return self._fit(found, restated=True)
 
     def worth_restating(self, reply: str) -> bool:
-        """Whether a reply that could not be read may hold an answer."""
+        """Whether a reply that could not be read may hold an answer.
+
+        Args:
+            reply: What `read` could not take.
+        """
         return any(map(str.isalnum, reply)) and not is_refusal(reply)
 
     def value(self, answer: str) -> Any:
-        """The answer as the wanted type, or None if it does not fit."""
+        """The answer as the wanted type, or None if it does not fit.
+
+        Args:
+            answer: What `read` or `reread` gave.
+        """
         if self._values:
             return self._values.get(answer)
         if self.type is bool:
@@ -64,7 +89,11 @@ class Reader:
         return self.type(amount) if fits else None
 
     def key(self, answer: str) -> str:
-        """What equal answers to this question share."""
+        """What equal answers to this question share.
+
+        Args:
+            answer: What `read` or `reread` gave.
+        """
         if self.choices:
             return answer
         return str(self.value(answer)) if self.kind else canonical(answer)
@@ -92,14 +121,13 @@ class Reader:
     def _take(self, found: Statement, restated: bool) -> str | None:
         if not found.is_plain(restated=restated) or self._is_doubtful(found.answer, restated):
             return None
-        has_content = found.delimited or any(c.isalnum() or not c.isascii() for c in found.answer)
-        return found.answer if has_content else None
+        return found.answer if found.delimited or has_content(found.answer) else None
 
     def _is_doubtful(self, answer: str, restated: bool) -> bool:
         """A point is the decimal mark that prompts ask for, but a whole number has none."""
         separator = lone_separator(answer)
         if self.type is int:
-            return separator is not None and not restated
+            return separator == "." or (separator == "," and not restated)
         return self.type is float and separator == ","
 
 

@@ -5,25 +5,20 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .markup import (
-    MAX_LENGTH,
-    closing_brace,
-    plain_latex,
-    unpunctuated,
-    unwrapped,
-    without_thinking,
-)
+from . import markup
+from .markup import MAX_LENGTH, unpunctuated, unwrapped
 
-_TAGGED = re.compile(
-    r"(?is)(?:<answer>|<\|begin_of_box\|>)((?:(?!<answer>).)*?)(?:</answer>|<\|end_of_box\|>)"
-)
+_OPENING_TAG = r"<answer>|<\|begin_of_box\|>"
+_CLOSING_TAG = r"</answer>|<\|end_of_box\|>"
+_TAGGED = re.compile(rf"(?is)(?:{_OPENING_TAG})((?:(?!{_OPENING_TAG}).)*?)(?:{_CLOSING_TAG})")
+_ECHO = "<answer> and </answer>"  # the prompt's own words, which a model may quote
 _BOX = "\\boxed{"
 _MAX_BOXES = 20
 # It must open a clause: "if the answer is" and "to find the answer:" announce nothing.
 _PHRASE = re.compile(
     r"(?i)(?:^|[,.:;!?]\s|\b(?:so|thus|hence|therefore|and)\s)[\s*_#-]{0,8}"
-    r"(?:(?:the|my) )?(?:(?:final|correct) )?answer[*_ ]{0,3}(?:is\b[*_ ]{0,3}[:：]?|[:：])"
-    r"(?:\*\*(?=\s|$))?|<answer>"
+    r"(?:(?:the|my) )?(?:(?:final|correct) )?answer[*_ ]{0,3}(?:is\b(?:[*_ ]{0,3}[:：])?|[:：])"
+    r"(?:[*_]{1,2}(?=\s|$))?|<answer>"
 )
 _WORD = re.compile(r"[\u2e80-\u9fff\uac00-\ud7ff]|[^\W\d_]{2}[^\s\u2e80-\u9fff]*")
 # The model speaks of itself, labels something, asks, or goes on to another line.
@@ -47,12 +42,9 @@ class Statement:
     """The part of a reply that stands for its answer."""
 
     text: str
-    marked: bool = True
-    """Whether the reply says that this is its answer. If not, it is the whole reply."""
-    delimited: bool = False
-    """Whether the reply marks where it ends too."""
-    contested: bool = False
-    """Whether other text in the reply may change it."""
+    marked: bool = True  # the reply says that this is its answer; if not, this is the whole reply
+    delimited: bool = False  # the reply marks where it ends too
+    contested: bool = False  # other text in the reply may change it
 
     @property
     def answer(self) -> str:
@@ -71,9 +63,8 @@ class Statement:
 
 def statement(reply: str) -> Statement:
     """The answer in tags, JSON or a box, else after the last "The answer is", else the reply."""
-    reply = without_thinking(reply).removesuffix("</s>")
-    found = _tagged(reply) or _in_json(reply)
-    if found:
+    reply = markup.without_thinking(reply).removesuffix("</s>").replace(_ECHO, "")
+    if found := _tagged(reply) or _in_json(reply):
         return found
     boxed, after = _boxed(reply)
     return _announced(after) or boxed or Statement(reply, marked=False)
@@ -97,6 +88,11 @@ def states_answer(reply: str) -> bool:
 def is_refusal(reply: str) -> bool:
     """Whether the model declined, so that there is nothing to restate."""
     return len(reply) <= _MAX_REFUSAL and bool(_REFUSAL.search(reply))
+
+
+def has_content(text: str) -> bool:
+    """Whether text is more than ASCII punctuation."""
+    return any(char.isalnum() or not char.isascii() for char in text)
 
 
 def _tagged(reply: str) -> Statement | None:
@@ -128,30 +124,33 @@ def _boxed(reply: str) -> tuple[Statement | None, str]:
     spans: list[tuple[int, int]] = []
     position = 0
     while (start := reply.find(_BOX, position)) >= 0 and len(spans) < _MAX_BOXES:
-        end = closing_brace(reply, start + len(_BOX))
-        if end is None:
+        if (end := markup.closing_brace(reply, start + len(_BOX))) is None:
             break
-        spans.append((start, position := end + 1))
+        position = end + 1
+        spans.append((start, position))
     if not spans:
         return None, reply
     contents = [reply[start + len(_BOX) : end - 1] for start, end in spans]
-    answers = [plain_latex(unwrapped(text)) for text in contents]
+    answers = [markup.plain_latex(unwrapped(text)) for text in contents]
     gaps = [reply[end:start] for (_, end), (start, _) in pairwise(spans)]
     if all("," in gap and not any(map(str.isalnum, gap)) for gap in gaps):
         answers = [", ".join(answers)]
-    contested = len(set(answers)) > 1 or len(spans) == _MAX_BOXES
+    # A box may hold only part of the answer, as in "\\boxed{2} million" and "-\\boxed{2}".
+    rest_of_sentence = reply[position:].partition("\n")[0].partition(".")[0]
+    partial = any(map(str.isalnum, rest_of_sentence)) or f"-{_BOX}" in reply
+    contested = partial or len(set(answers)) > 1 or len(spans) == _MAX_BOXES
     return Statement(answers[-1], delimited=True, contested=contested), reply[position:]
 
 
 def _announced(reply: str) -> Statement | None:
     """The rest of the line after the last announcement, or else the line below it."""
-    lines = [line for line in reply.splitlines() if any(map(_is_content, line))]
+    lines = [line for line in reply.splitlines() if has_content(line)]
     for index in reversed(range(len(lines))):
         line = unwrapped(lines[index])
         if phrases := list(_PHRASE.finditer(line)):
-            rest = line[phrases[-1].end() :].strip()
-            text, *below = [rest] * any(map(_is_content, rest)) + lines[index + 1 :] or [""]
-            return Statement(text.strip(), contested=bool(below))
+            rest = line[phrases[-1].end() :]
+            following = [one.strip() for one in (rest, *lines[index + 1 :]) if has_content(one)]
+            return Statement(following[0] if following else "", contested=len(following) > 1)
     return None
 
 
@@ -159,11 +158,5 @@ def _as_written(text: str) -> str:
     """Less markup. Around real LaTeX, the dollars or brackets are part of what was written."""
     text = text.strip()
     inner = unwrapped(text)
-    is_maths = (
-        text.startswith(("$", "\\(")) and _BOX not in text and not {*inner}.isdisjoint("\\^_")
-    )
-    return text if is_maths else inner
-
-
-def _is_content(char: str) -> bool:
-    return char.isalnum() or not char.isascii()
+    is_latex = _BOX not in text and any(mark in inner for mark in "\\^_")
+    return text if is_latex and text.startswith(("$", "\\(")) else inner

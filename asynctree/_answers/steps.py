@@ -7,14 +7,15 @@ from functools import lru_cache
 
 from .._tree import Node
 from .equality import canonical
+from .markup import without_stray_bold
 from .statement import is_refusal, is_value, states_answer
 
 FINAL = "Now we can answer the question"
 
 _FINAL = re.compile(r"(?i)now,? we can answer the (?:\w+ )?question[*_]*[:.,!]?[*_]*")
 _LABEL = re.compile(
-    r"(?im)^[*#_ -]{0,6}(sub[- ]?question|step|(?:sub[- ]?)?answer) ?(\d{0,3})[*_]{0,4}"
-    r"(?:[:：]|(?<=\d)[.)](?!\d))[*_]*"
+    r"(?im)^[*#_> -]{0,6}(?:\d\. \*{0,2})?(sub[- ]?question|step|(?:sub[- ]?)?answer) ?(\d{0,3})"
+    r"(?:[*_]{0,4}[:：]|(?<=\d)(?:[.)](?!\d)|[*_ ]{0,4}$))[*_]*"
 )
 _QUESTION_END = re.compile(r"(?<=[?？])")
 _FILLER = {"a", "an", "the", "s", "is", "are", "was", "were"}
@@ -22,10 +23,8 @@ _FILLER = {"a", "an", "the", "s", "is", "are", "was", "were"}
 
 @dataclass(frozen=True)
 class Step:
-    question: str
-    """Empty for a remark that asks nothing."""
-    answer: str
-    """Empty if the model has yet to answer its sub-question."""
+    question: str  # empty for a remark that asks nothing
+    answer: str  # empty if the model has yet to answer its sub-question
     final: bool = False
 
     @property
@@ -79,7 +78,8 @@ def write(chain: Sequence[Node]) -> str:
 def read(reply: str, number: int) -> Step | None:
     """Step `number` in a reply. Only the closing marker or a bare value makes it final."""
     head, *sections = _own_sections(reply, number)
-    question, answer = head.text, "\nAnswer: ".join(one.text for one in sections)
+    question = without_stray_bold(head.text.replace("?**", "?"))  # it may be set in bold
+    answer = "\nAnswer: ".join(one.text for one in sections)
     if not any(map(str.isalnum, question + answer)) or (is_refusal(question) and not answer):
         return None
     if not answer and len(parts := _QUESTION_END.split(question, maxsplit=1)) > 1:
@@ -112,7 +112,7 @@ def _own_sections(reply: str, number: int) -> list[_Section]:
     before, *parts = _LABEL.split(reply)
     steps = [[_Section(False, "", before.strip())]]
     for label, digits, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        section = _Section("answer" not in label.lower(), digits, text.strip())
+        section = _Section("answer" not in label.lower(), digits, without_stray_bold(text.strip()))
         if section.asks:
             steps.append([])
         steps[-1].append(section)

@@ -8,10 +8,11 @@ MIN_MASS = 0.1
 """If Yes and No together are less likely than this, the first token is not a verdict."""
 
 _NUMBER = r"(\d{1,3}(?:\.\d+)?)(?!\d)(?: ?%|/100)?"
-_OPENING = re.compile(r"(?i)\W*(yes|no)\b")
-_LATER = re.compile(r"\b(Yes|No|YES|NO)\b(?! [a-z])")
+_OPENING = re.compile(r"(?i)\W*(yes|no(?! [a-z]))\b")  # "No errors" is not a No
+_LATER = re.compile(r"\b(?i:(yes|no))\b(?! [a-z]|-[a-z])")
 _NAMED = re.compile(
-    rf"(?i)(?:confidence|certainty)(?:[\W_]{{1,6}}[a-z]+){{0,4}}?[^\w.]{{1,6}}{_NUMBER}"
+    r"(?i)\b(?:confidence|certainty)(?:\D{1,12}\d\d? ?(?:[-–]|to) ?100)?"  # it may quote the scale
+    rf"(?:[\W_]{{1,6}}[a-z]+){{0,4}}?[^\w.]{{1,6}}{_NUMBER}"
     rf"|{_NUMBER} (?:percent )?(?:confiden|certain|sure)"
 )
 _ALONE = re.compile(rf"(?m)(?:^|[.!] )[^\w\n]{{0,6}}{_NUMBER}(?! ?\w|[.,]\d)")
@@ -36,7 +37,8 @@ def from_logprobs(first_token: Sequence[tuple[str, float | None]]) -> tuple[floa
 
 def from_words(reply: str) -> tuple[float, float] | None:
     """The same from a reply such as "Yes, 80". A bare word counts as certain."""
-    word = _OPENING.match(reply) or next(reversed(list(_LATER.finditer(reply))), None)
+    later = list(_LATER.finditer(reply))
+    word = _OPENING.match(reply) or (later[-1] if later else None)
     if not word:
         return None
     sure = max(_confidence(reply, word.end()), 0.5)

@@ -1,6 +1,7 @@
 """An answer is what the model said: as written if that is plain, or else as it restates it."""
 
 import enum
+import time
 from typing import Literal
 
 import pytest
@@ -29,6 +30,10 @@ async def vote(chart, replies, restatements=None, **options):
         ("<answer>$42$</answer>", "42"),
         ("<answer>$\\boxed{\\pi}$</answer>", "\\pi"),
         ("I put it between <answer></answer>: <answer>7</answer>", "7"),
+        ("It goes between <answer> and </answer>.\nThe answer is 5.", "5"),
+        ("It goes between <answer> and </answer>: <answer>and</answer>", "and"),
+        ("The answer is *42*.", "42"),
+        ("*Answer:* 42", "42"),
         ("<|begin_of_box|>42<|end_of_box|>", "42"),
         ('{"answer": "Germany"}', "Germany"),
         ('```json\n{"answer": 2.50}\n```', "2.50"),
@@ -114,6 +119,9 @@ async def test_a_label_comes_back_whole(chart, label):
         ("Answer: 45 - 30 = 15", "15"),
         ("The answer is:\n1. Apple\n2. Pear", "Apple, Pear"),
         ("First \\boxed{24}, and then \\boxed{55}.", "55"),
+        ("The answer is \\boxed{2} million.", "2 million"),
+        ("The answer is $-\\boxed{2}$.", "-2"),
+        ("$\\boxed{3}\\sqrt{2}$", "3√2"),
         ("<answer>2</answer> and <answer>7</answer>", "2 and 7"),
         ("Die Antwort ist 35", "35"),
         ("Antwort: 35", "35"),
@@ -160,6 +168,31 @@ async def test_a_restatement_that_rambles_does_not_replace_what_was_said(chart):
     model = FakeProvider(["Rest of the world.", "The most popular is the most popular."])
 
     assert (await solve(chart, "Which?", model=model, strategy="cot")).answer == "Rest of the world"
+
+
+@pytest.mark.parametrize(
+    "restatement", ["The answer is 7.\nNo, wait: it is 8.", "Sorry about that"]
+)
+async def test_a_failed_restatement_does_not_bring_back_a_retracted_answer(chart, restatement):
+    model = FakeProvider(["The answer is 7.\nNo, wait: it is 8.", restatement])
+
+    with pytest.raises(NoAnswerError):
+        await solve(chart, "Which?", model=model, strategy="cot")
+
+
+@pytest.mark.parametrize("piece", ["<|begin_of_box|>", "<answer>", "\\boxed{", "Answer: ", "*"])
+def test_a_long_reply_that_loops_is_read_quickly(piece):
+    started = time.process_time()
+
+    Reader().read(piece * (200_000 // len(piece)))
+
+    assert time.process_time() - started < 2
+
+
+async def test_a_reply_that_trails_off_in_dots_is_read(chart):
+    result = await vote(chart, ["The answer is 42" + " ." * 990, "42"])
+
+    assert result.answer.startswith("42")
 
 
 async def test_each_author_restates_its_own_reply(chart):
@@ -251,6 +284,17 @@ def test_numbers_group_by_value_and_only_by_value(one, other):
         ("Germany (45%)", "Germany", True),
         ("15 bicycles", "15", True),
         ("x = 5", "5", True),
+        ("2019 (45%)", "2019", True),
+        ("10⁻³", "10^{-3}", True),
+        ("\\left(1, 2\\right)", "(1,2)", True),
+        ("A \\rightarrow B", "A \\leftarrow B", False),
+        ("e^{2x}", "e^{2}x", False),
+        ("\\sqrt{2x}", "\\sqrt{2}x", False),
+        ("\\frac{1}{2\\pi}", "\\frac{1}{2}\\pi", False),
+        ("2(x+1)", "2", False),
+        ("2.5 (billion)", "2.5", False),
+        ("5 or more", "5", False),
+        ("1990s", "1990", False),
         ("Avg. Rainfall", "Avg. Temperature", False),
         ("Loss (train)", "Loss (test)", False),
         ("10²", "102", False),
@@ -298,6 +342,7 @@ async def test_a_letter_and_its_text_are_one_choice(chart):
         (["12 cm", "2π"], "12 m", None),
         (["3√2", "6"], "\\boxed{6\\sqrt{2}}", None),
         (["3√2", "6"], "\\boxed{3\\sqrt{2}}", "3√2"),
+        (["5 or more", "fewer"], "5", None),
         (["5", "10"], "1/5", None),
         (["Up", "Down"], "(A) Up - no. (B) Down - yes. The answer is (B).", "Down"),
         (["Up", "Down"], "The answer is (A) or (B).", None),
@@ -351,6 +396,8 @@ class Trend(enum.Enum):
         (float, "$1.5 million", 1_500_000.0),
         (float, "\\boxed{3\\frac{1}{4}}", 3.25),
         (float, "\\frac34", 0.75),
+        (float, "\\frac{-1}{2}", -0.5),
+        (float, "-\\frac{-1}{2}", 0.5),
         (float, "−0.125", -0.125),
         (float, "1,234,567.5", 1_234_567.5),
         (int, "0", 0),
@@ -398,6 +445,7 @@ async def test_what_does_not_fit_its_type_is_restated(chart, answer_type, said, 
         (float, "2 to 3", "12.5"),
         (float, "2,750", "1"),
         (int, "2.5", "3"),
+        (int, "2.000", "3"),
         (Trend, "flat", "rising"),
     ],
 )

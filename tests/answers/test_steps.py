@@ -55,6 +55,8 @@ async def test_the_phrase_or_a_bare_answer_ends_a_chain(chart, reply):
         "Step 1: The first bar, for the year 2019, reaches a height of 24.",
         "**Step 1:** The 2019 bar shows 24.",
         "Step 1: Read the bar. The answer is 24.",
+        "**Step 1**\nRead the bar.\nThe answer is 24.",
+        "**What is the value for 2019?**\nAnswer: 24",
         "Answer 2: 24",
         "Answer 3: The 2019 value is 24 (from Sub-question 1) and ... The answer is 55.",
         f"Sub-question 1: {QUESTION}\nAnswer 1: 24.",
@@ -66,6 +68,21 @@ async def test_the_answer_to_a_sub_question_never_does(chart, reply):
 
     assert [step.answer for step in result.steps] == [None, "55"]
     assert "24" in result.steps[0].text
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "**Sub-question 1: What is the first bar?**\n**Answer 1: 24**",
+        "### Sub-question 1\nWhat is the first bar?\n### Answer 1\n24",
+        "1. **Sub-question 1:** What is the first bar?\n   **Answer 1:** 24",
+        "> Sub-question 1: What is the first bar?\n> Answer 1: 24",
+    ],
+)
+async def test_markdown_around_labels_is_no_part_of_a_step(chart, reply):
+    result = await one_chain(chart, FakeProvider([reply, "55"]))
+
+    assert result.steps[0].text == "What is the first bar?\n24"
 
 
 async def test_the_closing_marker_is_never_the_answer(chart):

@@ -70,6 +70,16 @@ async def test_a_verifier_that_cannot_does_not(chart):
     assert result.answer == "1"
 
 
+async def test_erratic_verdicts_do_not_overturn_a_lead_of_two_to_one(chart):
+    # Weighted by these verdicts, answer 2 would win.
+    for_two = cycle([1.0, 0.1])
+    model = reasoner([1, 2, 1], lambda request: next(for_two) if "is 2" in request.text else 0.01)
+
+    result = await solve(chart, "Which?", model=model)
+
+    assert result.answer == "1"
+
+
 async def test_a_leader_among_many_rivals_is_not_called_confident(chart):
     model = reasoner([1, 2, 3, 1, 4, 5, 1, 6, 7, 1, 8, 9, 1, 10, 11])
 
