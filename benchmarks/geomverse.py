@@ -18,8 +18,8 @@ from asynctree import NoAnswerError, ToolEvent, solve
 from asynctree.strategies import VisuoThink
 from asynctree.testing import FakeProvider
 from asynctree.tools import Navigation
+from asynctree.tools._sandbox.sandbox import Sandbox
 from asynctree.tools.python import figure_code
-from asynctree.tools.sandbox import Sandbox
 
 SCRIPTED = "test_geomverse_TEST_D2_B100_data_97"
 SCRIPT = [

@@ -1,22 +1,19 @@
 """Visual navigation and tiling. Whatever the strategy, the puzzle itself checks the answer."""
 
-import json
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._answers import Reader
+from .._answers.actions import objects
+from .._answers.plans import PlanReader
 from .._question import Question
 from ..errors import ConfigError
 from ..tools import Navigation, Tiling
-from ..tools.actions import objects
 from .items import Benchmark, Item, Row, folders_with
 
 Puzzle = Navigation | Tiling
 
 _PLAN = "{question}\n{usage}\nThe answer is all your actions, in order, as one line of JSON."
-_PLAN_START = re.compile(r"(?i)\banswer\b|\[\s*\{")
 _NAVIGATION_LEVELS = (3, 4, 5)
 _MAPS_A_LEVEL = 40
 _TILING_LEVEL = 2
@@ -30,35 +27,15 @@ def environment(puzzle: Row) -> Puzzle:
     return Tiling(puzzle["width"], puzzle["height"], places)
 
 
-class _PlanReader(Reader):
-    """The usual reader takes one short line, and a plan is often fenced or spread over many."""
-
-    def __init__(self, fields: Collection[str]) -> None:
-        super().__init__()
-        self._fields = fields
-
-    def read(self, reply: str) -> str | None:
-        """The last plan, since the reasoning before it may hold the same actions, or a draft."""
-        starts = [0, *(found.start() for found in _PLAN_START.finditer(reply))]
-        for start in reversed(starts):
-            actions = [action for action, _ in objects(reply[start:], self._fields)]
-            if actions:
-                return json.dumps([{k: a[k] for k in self._fields if k in a} for a in actions])
-        return None
-
-    def worth_restating(self, reply: str) -> bool:
-        return False  # the actions are the plan, and words about them are not
-
-
 @dataclass(frozen=True)
 class PlanQuestion(Question):
     """A puzzle for a strategy that cannot act. Its answer is a JSON list of actions."""
 
     fields: Collection[str] = ()
 
-    def check(self) -> Reader:
+    def check(self) -> PlanReader:
         super().check()
-        return _PlanReader(self.fields)
+        return PlanReader(self.fields)
 
 
 def plan_question(puzzle: Puzzle) -> str:

@@ -1,20 +1,24 @@
 """Cantor: plan, consult experts whom the same model plays, and sum up."""
 
-import re
 from typing import ClassVar
 
 from pydantic import NonNegativeFloat, PositiveInt
 
+from .._answers.plans import read_tasks
 from ..search.run import Ask, Run
 from ..search.steps import Branch, finish
 from .base import Strategy
 
-_TASK = re.compile(r"(?im)^[\W\d]{0,8}(Reader|Counter|Analyst|Charter)[*_ ]*:[*_ ]*(.+)$")
-_NO_TASK = re.compile(r"(?i)\W*(?:n/?a|none|no task\w*(?: needed)?|not needed|task)?\W*")
-
 
 class Cantor(Strategy):
-    """Two calls, and one for each task."""
+    """Plans tasks for four experts, plays each of them, and answers from what they found.
+
+    It makes two calls, and one for each task.
+
+    Attributes:
+        temperature: For every call. It is greedy by default.
+        max_tasks: The most tasks that are taken from the plan.
+    """
 
     name: ClassVar[str] = "cantor"
 
@@ -35,15 +39,14 @@ class Cantor(Strategy):
         await finish(run, [(Branch(node, run.team.agents[0]), self.style, prompts.finish)])
 
     async def _consult(self, run: Run, plan: str) -> str:
-        found = (task for task in _TASK.findall(plan) if not _NO_TASK.fullmatch(task[1]))
-        tasks = list(dict.fromkeys(found))[: self.max_tasks]
+        tasks = read_tasks(plan)[: self.max_tasks]
         template = run.task.prompts.cantor_task
         asks = [self._ask(run, template.format(expert=name, task=task)) for name, task in tasks]
-        return "\n".join(
-            f"{name}, asked {task.strip()!r}: {drawn.samples[0].text}"
-            for (name, task), drawn in zip(tasks, await run.draw(asks), strict=True)
-            if drawn.samples
-        )
+        findings = []
+        for (name, task), drawn in zip(tasks, await run.draw(asks), strict=True):
+            if drawn.samples:
+                findings.append(f"{name}, asked {task.strip()!r}: {drawn.samples[0].text}")
+        return "\n".join(findings)
 
     def _ask(self, run: Run, instruction: str) -> Ask:
         return Ask(self.style.call(run.task.prompt(instruction)), run.team.agents[0])

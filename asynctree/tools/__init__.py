@@ -2,10 +2,10 @@
 
 from .arithmetic import Calculate
 from .charts import Crop, Draw
-from .navigation import Navigation
 from .protocol import Context, Environment, Observation, Tool
+from .puzzles.navigation import Navigation
+from .puzzles.tiling import Tiling
 from .python import Python, Solve
-from .tiling import Tiling
 
 __all__ = [
     "Calculate",

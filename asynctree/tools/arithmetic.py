@@ -21,12 +21,16 @@ _SIGNS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "π": "pi"}
 
 
 class Calculate:
-    """Works in fractions, so `0.1 + 0.2` is `0.3`."""
+    """Evaluates arithmetic in fractions, so `0.1 + 0.2` is `0.3`. It runs no code.
+
+    It takes no settings. The model gives an `expression`.
+    """
 
     name = "calculate"
     usage = '{"tool": "calculate", "expression": "..."} does exact arithmetic'
 
     def use(self, arguments: Json, context: Context) -> Observation:
+        """Evaluate `arguments["expression"]`."""
         expression = arguments.get("expression")
         try:
             return Observation(f"{expression} = {_written(_value(parse(expression)))}")
@@ -37,6 +41,7 @@ class Calculate:
 
 
 def parse(expression: object) -> ast.expr:
+    """A model's expression as a syntax tree. The `ValueError` is worded for the model."""
     if not isinstance(expression, str) or len(expression) > _MAX_LENGTH:
         raise ValueError(f"An expression must be text of at most {_MAX_LENGTH} characters.")
     text = expression.translate(_SIGNS).strip()
@@ -88,21 +93,19 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sum": lambda *values: sum(values),
     "mean": lambda *values: sum(values) / len(values),
     "median": _median,
-    **{
-        name: getattr(math, name)
-        for name in ("sqrt", "log", "exp", "sin", "cos", "tan", "radians", "degrees")
-    },
 }
+for _name in ("sqrt", "log", "exp", "sin", "cos", "tan", "radians", "degrees"):
+    _FUNCTIONS[_name] = getattr(math, _name)
 
 
 def _value(node: ast.expr) -> Number:
     value = _evaluate(node)
     exact = Fraction(value)  # infinity overflows here
-    if not isinstance(value, float) and abs(exact) >= 10**_MAX_DIGITS:
+    if isinstance(value, float):
+        return value
+    if abs(exact) >= 10**_MAX_DIGITS:
         raise OverflowError
-    return (
-        float(value) if isinstance(value, float) or exact.denominator > 10**_MAX_DIGITS else exact
-    )
+    return float(value) if exact.denominator > 10**_MAX_DIGITS else exact
 
 
 def _evaluate(node: ast.expr) -> Any:
@@ -116,7 +119,9 @@ def _evaluate(node: ast.expr) -> Any:
         case ast.BinOp(op=sign) if type(sign) in _OPERATORS:
             return _OPERATORS[type(sign)](_value(node.left), _value(node.right))
         case ast.Call(func=ast.Name(id=name), keywords=[]) if name in _FUNCTIONS:
-            items = (item for one in node.args for item in getattr(one, "elts", [one]))
+            items: list[ast.expr] = []
+            for argument in node.args:
+                items += getattr(argument, "elts", [argument])  # max([1, 2]) is max(1, 2)
             return _FUNCTIONS[name](*map(_value, items))
     raise ValueError(
         f"Use only numbers without commas, + - * / ** and the functions {', '.join(_FUNCTIONS)}."
@@ -124,10 +129,12 @@ def _evaluate(node: ast.expr) -> Any:
 
 
 def _written(value: Number) -> str:
-    if isinstance(value, Fraction) and value.denominator == 1:
-        return str(value)
     decimal = f"{float(value):.12g}"
-    if isinstance(value, Fraction) and Fraction(decimal) == value:
-        return decimal
-    simple = isinstance(value, Fraction) and value.denominator < 10**6
-    return f"{value}, about {decimal}" if simple else f"about {decimal}"
+    if isinstance(value, Fraction):
+        if value.denominator == 1:
+            return str(value)
+        if Fraction(decimal) == value:
+            return decimal
+        if value.denominator < 10**6:
+            return f"{value}, about {decimal}"
+    return f"about {decimal}"

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .actions import numbers
 from .protocol import Context, Json, Observation
 
 if TYPE_CHECKING:
@@ -22,22 +21,32 @@ _SHAPES = {"line": 4, "box": 4, "point": 2}
 
 
 class Crop:
-    """Enlarges a part of the source, with whatever the branch has drawn on it."""
+    """Enlarges a part of the source, with whatever the branch has drawn on it.
+
+    It takes no settings. The model gives a `box` as left, top, right and bottom in percent, and
+    may choose an `image` by its number.
+    """
 
     name = "crop"
     usage = '{"tool": "crop", "box": [left, top, right, bottom]} zooms in; places are in percent'
 
     def use(self, arguments: Json, context: Context) -> Observation:
-        box = left, top, right, bottom = numbers(arguments.get("box"), 4, "box", 100)
+        """Show `arguments["box"]`, enlarged."""
+        box = _percentages(arguments, "box")
+        left, top, right, bottom = box
         if right - left < 1 or bottom - top < 1:
             raise ValueError("The box must be at least 1 percent wide and high.")
-        index = _which(arguments, context)
+        index = _image_index(arguments, context)
         view = _view(context, index, box, context.state.get("marks", []))
         return Observation(f"The box {box}, enlarged.", view)
 
 
 class Draw:
-    """Adds guide lines and marks, which stay for the rest of the branch."""
+    """Adds guide lines and marks, which stay for the rest of the branch.
+
+    It takes no settings. The model gives a `line`, a `box` or a `point` in percent, and may
+    choose an `image` by its number.
+    """
 
     name = "draw"
     usage = (
@@ -46,20 +55,28 @@ class Draw:
     )
 
     def use(self, arguments: Json, context: Context) -> Observation:
-        index = _which(arguments, context)
-        new = [
-            {"image": index, "shape": shape, "at": numbers(arguments[shape], count, shape, 100)}
-            for shape, count in _SHAPES.items()
-            if shape in arguments
-        ]
-        if not new:
+        """Add the shapes in `arguments` to the branch's marks, and show the whole image."""
+        index = _image_index(arguments, context)
+        if not arguments.keys() & _SHAPES:
             raise ValueError('Give a "line", a "point" or a "box".')
-        marks = [*context.state.get("marks", []), *new]
+        marks = list(context.state.get("marks", []))
+        for shape in _SHAPES:
+            if shape in arguments:
+                marks.append({"image": index, "shape": shape, "at": _percentages(arguments, shape)})
         view = _view(context, index, _WHOLE, marks)
         return Observation("Drawn in magenta.", view, {"marks": marks})
 
 
-def _which(arguments: Json, context: Context) -> int:
+def _percentages(arguments: Json, shape: str) -> list[float]:
+    value, count = arguments.get(shape), _SHAPES[shape]
+    numbers = value if isinstance(value, list) else []
+    in_range = all(type(one) in (int, float) and 0 <= one <= 100 for one in numbers)
+    if len(numbers) != count or not in_range:
+        raise ValueError(f'"{shape}" must be {count} numbers from 0 to 100.')
+    return numbers
+
+
+def _image_index(arguments: Json, context: Context) -> int:
     number, count = arguments.get("image", 1), len(context.pictures)
     if type(number) is not int or not 1 <= number <= count:
         raise ValueError(f'"image" must be a number from 1 to {count}.')
@@ -70,7 +87,8 @@ def _view(context: Context, index: int, box: list[float], marks: list[Json]) -> 
     from PIL.Image import Resampling
 
     source = context.pictures[index].open()
-    left, top, right, bottom = (at * source.size[i % 2] / 100 for i, at in enumerate(box))
+    left, right = (x * source.width / 100 for x in box[::2])
+    top, bottom = (y * source.height / 100 for y in box[1::2])
     zoom = min(_SIDE / max(right - left, bottom - top), 1 if box == _WHOLE else _MAX_ZOOM)
     width, height = (max(round(side * zoom), _MIN_SIDE) for side in (right - left, bottom - top))
     view = source.resize((width, height), Resampling.LANCZOS, (left, top, right, bottom))
@@ -84,14 +102,13 @@ def _mark(view: Image, box: list[float], mark: Json) -> None:
     """Drawn after the zoom, so that a line stays thin enough to read a value from."""
     from PIL import ImageDraw
 
-    places = [
-        (at - box[i % 2]) / (box[i % 2 + 2] - box[i % 2]) * view.size[i % 2]
-        for i, at in enumerate(mark["at"])
-    ]
-    pen, xs, ys = ImageDraw.Draw(view), places[::2], places[1::2]
+    left, top, right, bottom = box
+    xs = [(x - left) / (right - left) * view.width for x in mark["at"][::2]]
+    ys = [(y - top) / (bottom - top) * view.height for y in mark["at"][1::2]]
+    pen = ImageDraw.Draw(view)
     if mark["shape"] == "line":
-        pen.line(places, _INK, 2)
+        pen.line((xs[0], ys[0], xs[1], ys[1]), _INK, 2)
     elif mark["shape"] == "box":
         pen.rectangle((min(xs), min(ys), max(xs), max(ys)), outline=_INK, width=2)
     else:
-        pen.circle(places, 8, outline=_INK, width=3)
+        pen.circle((xs[0], ys[0]), 8, outline=_INK, width=3)

@@ -1,13 +1,14 @@
 """Tools that work in the sandbox: Python, and equation solving."""
 
 import ast
+from typing import ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
 
 from .._settings import Settings
+from ._sandbox.sandbox import require_sandbox
 from .arithmetic import parse
 from .protocol import Context, Json, Observation
-from .sandbox import require_sandbox
 
 _MAX_EQUATIONS = 8
 _FUNCTIONS = ("sqrt", "log", "exp", "sin", "cos", "tan", "asin", "acos", "atan")
@@ -21,15 +22,21 @@ class _Sandboxed(Settings):
     """Memory, on top of what the libraries take."""
 
     def check(self) -> None:
+        """Raise `ConfigError` unless code can be confined on this machine."""
         require_sandbox()
 
 
 class Python(_Sandboxed):
-    """Runs a model's code. A branch's state is the blocks that have run on it without an error."""
+    """Runs a model's code in the sandbox. It needs the `tools` extra.
 
-    @property
-    def name(self) -> str:
-        return "python"
+    A branch's state is the blocks that have run on it without an error.
+
+    Attributes:
+        seconds: The time limit for one action.
+        megabytes: The memory limit, on top of what the libraries take.
+    """
+
+    name: ClassVar[str] = "python"
 
     @property
     def usage(self) -> str:
@@ -39,28 +46,34 @@ class Python(_Sandboxed):
         )
 
     async def use(self, arguments: Json, context: Context) -> Observation:
+        """Run `arguments["code"]` after the branch's earlier blocks."""
         if not isinstance(code := arguments.get("code"), str):
             raise ValueError("Write the code in a fenced python block.")
         blocks = [*context.state.get("python", []), code]
         ran = await context.sandbox.run(blocks, context.pictures, self.seconds, self.megabytes)
         if ran.error:
             return Observation(f"{ran.output}\n{ran.error}\nThe block was undone.".lstrip())
-        silence = "Here is the figure." if ran.figure else "It ran and printed nothing."
-        return Observation(ran.output or silence, ran.figure, {"python": blocks})
+        no_output = "Here is the figure." if ran.figure else "It ran and printed nothing."
+        return Observation(ran.output or no_output, ran.figure, {"python": blocks})
 
 
 class Solve(_Sandboxed):
-    """Solves equations with sympy, in the sandbox because only a process can be stopped."""
+    """Solves equations with sympy, in the sandbox because only a process can be stopped.
 
-    @property
-    def name(self) -> str:
-        return "solve"
+    It needs the `tools` extra.
 
-    @property
-    def usage(self) -> str:
-        return '{"tool": "solve", "equations": ["left = right", ...]} solves for the unknowns'
+    Attributes:
+        seconds: The time limit for one action.
+        megabytes: The memory limit, on top of what the libraries take.
+    """
+
+    name: ClassVar[str] = "solve"
+    usage: ClassVar[str] = (
+        '{"tool": "solve", "equations": ["left = right", ...]} solves for the unknowns'
+    )
 
     async def use(self, arguments: Json, context: Context) -> Observation:
+        """Solve `arguments["equations"]`, one equation or a list, for all its unknowns."""
         given = arguments.get("equations")
         equations = [given] if isinstance(given, str) else given
         if not isinstance(equations, list) or not 0 < len(equations) <= _MAX_EQUATIONS:

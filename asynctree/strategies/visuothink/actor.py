@@ -41,68 +41,68 @@ class Turn:
         return self.greedy.end if self.greedy else self
 
 
+@dataclass
 class Actor:
     """Plays turns in one scene. All that one method is given is done at once, in one round."""
 
-    def __init__(
-        self, run: Run, scene: Scene, style: Style, steps: int, *, images: bool = True
-    ) -> None:
-        self._run = run
-        self._scene = scene
-        self._style = style
-        self._steps = steps
-        self._images = images
-        self._effects: dict[str, Effect] = {}
+    run: Run
+    scene: Scene
+    style: Style
+    steps: int
+    images: bool = True
+    """Whether the model is shown what its actions drew."""
+    _effects: dict[str, Effect] = field(default_factory=dict)
 
     async def begin(self) -> Turn:
-        run = self._run
-        return Turn(run.tree.root, run.team.agents[0], await self._scene.begin(run))
+        return Turn(self.run.tree.root, self.run.team.agents[0], await self.scene.begin(self.run))
 
     def is_over(self, turn: Turn) -> bool:
-        return self._run.stopped or turn.node.answer is not None or turn.node.depth >= self._steps
+        return self.run.stopped or turn.node.answer is not None or turn.node.depth >= self.steps
 
     async def expand(self, turn: Turn, samples: int) -> None:
         """Sample next turns from all the agents. Equal ones become one child."""
-        call = self._style.call(self.history(turn))
-        shares = self._run.team.spread(samples, turn.node.depth)
+        call = self.style.call(self.history(turn))
+        shares = self.run.team.spread(samples, turn.node.depth)
         await self._play([(turn, Ask(call, agent, n)) for agent, n in shares])
 
     async def roll_out(self, turns: Sequence[Turn]) -> None:
         """Play each turn on greedily to its end. Rollouts that exist are not played again."""
-        greedy = replace(self._style, temperature=0)
+        greedy = replace(self.style, temperature=0)
         while ends := [t.end for t in turns if not (t.end.rolled or self.is_over(t.end))]:
-            await self._play([(e, Ask(greedy.call(self.history(e)), e.agent)) for e in ends])
+            asks = [(end, Ask(greedy.call(self.history(end)), end.agent)) for end in ends]
+            await self._play(asks)
             for end in ends:
-                end.rolled, end.greedy = True, next(iter(end.children), None)
+                end.rolled = True
+                end.greedy = end.children[0] if end.children else None
 
-    def history(self, turn: Turn, *, cue: bool = True) -> tuple[Message, ...]:
-        """The conversation up to a turn. Each is a prefix of its children's."""
-        request = self._cue(turn) if cue else ""
+    def history(self, turn: Turn, *, with_request: bool = True) -> tuple[Message, ...]:
+        """The conversation up to a turn. It is a prefix of its children's conversations."""
+        request = self._next_request(turn) if with_request else ""
         if not turn.parent:
-            return self._run.task.prompt(self._scene.instructions, request)
+            return self.run.task.prompt(self.scene.instructions, request)
         text = "\n\n".join(filter(None, [turn.node.observation, request])) or "Done."
         seen = (turn.picture, text) if turn.picture else (text,)
         said = Message("assistant", (turn.node.text,))
         return (*self.history(turn.parent), said, Message("user", seen))
 
-    def _cue(self, turn: Turn) -> str:
-        task = self._run.task
+    def _next_request(self, turn: Turn) -> str:
+        task = self.run.task
         if self._must_answer(turn):
             return task.prompts.conclude.format(question=task.question)
-        return self._scene.cue(turn.state)
+        return self.scene.next_request(turn.state)
 
     def _must_answer(self, turn: Turn) -> bool:
-        return self._scene.must_answer([one.action for one in turn.path], self._steps)
+        return self.scene.must_answer([one.action for one in turn.path], self.steps)
 
     async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
         moves: list[tuple[Turn, Move, Member]] = []
-        results = await self._run.draw([ask for _, ask in asks])
+        results = await self.run.draw([ask for _, ask in asks])
         for (turn, _), drawn in zip(asks, results, strict=True):
             texts = [one.text for one in drawn.samples if one.text]  # services refuse an empty turn
             turn.node.lost += drawn.lost + len(drawn.samples) - len(texts)
             moves += [(turn, self._read(turn, text), drawn.agent) for text in texts]
         closing = [(move.text, agent) for _, move, agent in moves if move.concludes]
-        answers = dict(zip(closing, await read_answers(self._run, closing), strict=True))
+        answers = dict(zip(closing, await read_answers(self.run, closing), strict=True))
         new = []
         for turn, move, agent in moves:
             answer = answers[move.text, agent] if move.concludes else None
@@ -114,40 +114,40 @@ class Actor:
 
     def _read(self, turn: Turn, reply: str) -> Move:
         if self._must_answer(turn):
-            return self._scene.answer(reply, demanded=True)
-        return self._scene.read(reply)
+            return self.scene.answer(reply, demanded=True)
+        return self.scene.read(reply)
 
     def _grow(self, parent: Turn, move: Move, agent: Member, answer: str | None) -> Turn | None:
         """A new child, or None if the move is one more sample of an old one."""
-        key = self._run.task.reader.key
+        key = self.run.task.reader.key
         for child in parent.children:
             if child.action == move.action and key(child.node.answer or "") == key(answer or ""):
                 child.node.count += 1
                 return None
         kind: Kind = "action" if answer is None else "chain"
-        node = self._run.grow(parent.node, kind, move.text, agent, answer=answer)
+        node = self.run.grow(parent.node, kind, move.text, agent, answer=answer)
         parent.children.append(Turn(node, agent, parent.state, parent, move.action))
         return parent.children[-1]
 
     async def _act(self, turns: Sequence[Turn]) -> None:
         effects = {turn: self._effect(turn.action, turn.state) for turn in turns if turn.action}
-        records = await self._run.observe([(one.request, one.record) for one in effects.values()])
+        records = await self.run.observe([(one.request, one.record) for one in effects.values()])
         recorded = dict(zip(effects, records, strict=True))
         for turn in turns:
             if not turn.action:
-                self._run.observed(turn.node, self._scene.complaint, None)
+                self.run.observed(turn.node, self.scene.malformed_feedback, None)
             elif record := recorded[turn]:
                 self._commit(turn, record, effects[turn].picture(record))
 
     def _effect(self, action: Json, state: Json) -> Effect:
-        effect = Effect(self._scene, action, state)
+        effect = Effect(self.scene, action, state)
         return self._effects.setdefault(effect.key, effect)
 
     def _commit(self, turn: Turn, record: Json, picture: Picture | None) -> None:
         turn.state = turn.state | record["state"]
-        turn.picture = picture if self._images else None
-        if record["solved"] and isinstance(self._scene, Puzzle):
+        turn.picture = picture if self.images else None
+        if record["solved"] and isinstance(self.scene, Puzzle):
             moved = [t for t in turn.path if t is turn or (t.parent and t.state != t.parent.state)]
-            turn.node.answer = self._scene.route([one.action for one in moved if one.action])
-            self._run.stop_reason = "solved"
-        self._run.observed(turn.node, record["text"], turn.picture)
+            turn.node.answer = self.scene.route([one.action for one in moved if one.action])
+            self.run.stop_reason = "solved"
+        self.run.observed(turn.node, record["text"], turn.picture)

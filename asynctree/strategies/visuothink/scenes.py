@@ -2,28 +2,25 @@
 
 import inspect
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import anyio
 
 from ..._answers import states_answer
-from ..._answers.statement import statement
+from ..._answers.actions import aux_end, code_block, is_attempted_call, objects
 from ...errors import ConfigError, ImageError
 from ...search.run import Run
 from ...search.task import Task
 from ...tools import Context, Environment, Observation, Python, Solve, Tool
-from ...tools.actions import code_block, objects
+from ...tools._sandbox.sandbox import Sandbox
 from ...tools.protocol import Json
 from ...tools.python import figure_code
-from ...tools.sandbox import Sandbox
 
-_ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["'](?:tool|arguments)["']\s*:|```py|AUX.END""")
-_AUX_END = re.compile(r"\bAUX[-_ ]END\b")
 _MAX_PLAN = 100
 
 
@@ -38,16 +35,17 @@ class Move:
     """Whether it is meant to give the answer."""
 
 
+@dataclass
 class Scene(ABC):
     """The rules of one kind of task."""
 
-    def __init__(self, task: Task, *, single_shot: bool) -> None:
-        self.task = task
-        self.single_shot = single_shot
+    task: Task
+    single_shot: bool
 
     @property
     @abstractmethod
-    def instructions(self) -> str: ...
+    def instructions(self) -> str:
+        """How to act here, for the first message."""
 
     @abstractmethod
     def identity(self) -> Any:
@@ -58,12 +56,14 @@ class Scene(ABC):
         """Check that the scene can work, and give its first state."""
 
     @abstractmethod
-    def read(self, reply: str) -> Move: ...
+    def read(self, reply: str) -> Move:
+        """The action or the answer that a reply holds."""
 
     @abstractmethod
-    async def perform(self, action: Json, state: Json) -> Observation: ...
+    async def perform(self, action: Json, state: Json) -> Observation:
+        """Carry out an action on a copy of the branch's state."""
 
-    def cue(self, state: Json) -> str:
+    def next_request(self, state: Json) -> str:
         """What to ask for next, where that depends on the state."""
         return ""
 
@@ -73,47 +73,44 @@ class Scene(ABC):
 
     def answer(self, reply: str, *, demanded: bool = False) -> Move:
         """A plan or a broken call is no answer. Prose is one only where an answer was demanded."""
-        if _ATTEMPTED_CALL.search(reply) and not statement(reply).marked:
+        if is_attempted_call(reply):
             return Move(reply)
         return Move(reply, concludes=demanded or states_answer(reply))
 
     @property
-    def complaint(self) -> str:
-        """The feedback on a malformed reply."""
+    def malformed_feedback(self) -> str:
+        """What the model is told after a reply with no action and no answer."""
         return self.task.prompts.no_action
 
 
+@dataclass
 class Toolbox(Scene):
     """A question about any image, and tools to answer it with."""
 
-    def __init__(
-        self, task: Task, tools: Sequence[Tool], sandbox: Sandbox, *, single_shot: bool = False
-    ) -> None:
-        super().__init__(task, single_shot=single_shot)
-        self._tools = {tool.name: tool for tool in tools}
-        self._sandbox = sandbox
+    tools: dict[str, Tool]
+    sandbox: Sandbox
 
     @property
     def instructions(self) -> str:
         prompts = self.task.prompts
-        lines = [tool.usage for tool in self._tools.values()]
+        lines = [tool.usage for tool in self.tools.values()]
         if len(self.task.pictures) > 1:
             lines.append(prompts.which_image)
         return prompts.use_tools.format(tools="\n".join(lines))
 
     def identity(self) -> Any:
-        tools = {name: _identity(tool) for name, tool in self._tools.items()}
+        tools = {name: _identity(tool) for name, tool in self.tools.items()}
         return [[picture.key for picture in self.task.pictures], tools]
 
     async def begin(self, run: Run) -> Json:
-        # Recorded, so that a replay needs nothing that the tools need.
-        checks = {name: t.check for name, t in self._tools.items() if hasattr(t, "check")}
+        # The checks are recorded, so that a replay works where the tools are not installed.
+        checks = {name: t.check for name, t in self.tools.items() if hasattr(t, "check")}
         await run.observe([({"check": name}, partial(_check, checks[name])) for name in checks])
         return {}
 
     def read(self, reply: str) -> Move:
         calls = list(objects(reply, ["tool"]))[:1]
-        if "python" in self._tools and (block := code_block(reply)):
+        if "python" in self.tools and (block := code_block(reply)):
             calls.append(({"tool": "python", "code": block[0]}, block[1]))
         if not calls:
             return self.answer(reply)
@@ -122,22 +119,21 @@ class Toolbox(Scene):
 
     async def perform(self, action: Json, state: Json) -> Observation:
         name = action.pop("tool")
-        if not isinstance(name, str) or name not in self._tools:
-            raise ValueError(f"There is no such tool. The tools are {', '.join(self._tools)}.")
-        context = Context(self.task.pictures, state, self._sandbox)
-        return await _observe(self._tools[name].use, action, context)
+        if not isinstance(name, str) or name not in self.tools:
+            raise ValueError(f"There is no such tool. The tools are {', '.join(self.tools)}.")
+        context = Context(self.task.pictures, state, self.sandbox)
+        return await _observe(self.tools[name].use, action, context)
 
     def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
         return (self.single_shot and any(actions)) or super().must_answer(actions, steps)
 
 
+@dataclass
 class Geometry(Scene):
     """Auxiliary lines, one at a time until AUX-END, and then equations."""
 
-    def __init__(self, task: Task, python: Python, sandbox: Sandbox, *, single_shot: bool) -> None:
-        super().__init__(task, single_shot=single_shot)
-        self._python = python
-        self._sandbox = sandbox
+    python: Python
+    sandbox: Sandbox
 
     @property
     def instructions(self) -> str:
@@ -150,7 +146,7 @@ class Geometry(Scene):
         return prompts.geometry.format(figure=figure)
 
     def identity(self) -> Any:
-        return [[picture.key for picture in self.task.pictures], _identity(self._python)]
+        return [[picture.key for picture in self.task.pictures], _identity(self.python)]
 
     async def begin(self, run: Run) -> Json:
         source = self.task.figure_source
@@ -165,59 +161,59 @@ class Geometry(Scene):
         return state or {}
 
     def read(self, reply: str) -> Move:
-        block, marker = code_block(reply), _AUX_END.search(reply)
-        if not (block or marker):
+        code, code_end = code_block(reply) or ("", 0)
+        marker_end = aux_end(reply)
+        if not (code_end or marker_end):
             return self.answer(reply)
-        code, end = block or ("", 0)
-        action = {"code": code, "done": bool(marker) or self.single_shot}
-        return Move(reply[: max(end, marker.end() if marker else 0)], action)
+        action = {"code": code, "done": marker_end > 0 or self.single_shot}
+        return Move(reply[: max(code_end, marker_end)], action)
 
     async def perform(self, action: Json, state: Json) -> Observation:
         phase = {"constructed": True} if action["done"] else {}
         if not action["code"]:
             return Observation("The constructions are finished.", state=phase)
-        seen = await self._python.use(action, Context(self.task.pictures, state, self._sandbox))
+        seen = await self.python.use(action, Context(self.task.pictures, state, self.sandbox))
         return replace(seen, state=seen.state | phase) if seen.state else seen
 
-    def cue(self, state: Json) -> str:
+    def next_request(self, state: Json) -> str:
         prompts = self.task.prompts
         if state.get("constructed"):
             return prompts.equations
         return prompts.construct_all if self.single_shot else prompts.construct_one
 
 
+@dataclass
 class Puzzle(Scene):
     """An environment. The model only acts: it cannot declare success."""
 
-    def __init__(self, task: Task, environment: Environment, *, single_shot: bool) -> None:
-        super().__init__(task, single_shot=single_shot)
-        self._environment = environment
+    environment: Environment
 
     @property
     def instructions(self) -> str:
         prompts = self.task.prompts
         template = prompts.plan_moves if self.single_shot else prompts.make_move
-        return template.format(actions=self._environment.usage)
+        return template.format(actions=self.environment.usage)
 
     def identity(self) -> Any:
-        return self._environment.key
+        return self.environment.key
 
     async def begin(self, run: Run) -> Json:
-        return self._environment.start
+        return self.environment.start
 
     def read(self, reply: str) -> Move:
-        fields = self._environment.fields
-        found = list(objects(reply, fields))[: _MAX_PLAN if self.single_shot else 1]
-        if not found:
-            return Move(reply)
-        moves = [{key: move[key] for key in sorted(fields) if key in move} for move, _ in found]
-        return Move(reply[: found[-1][1]], {"moves": moves})
+        fields = self.environment.fields
+        limit = _MAX_PLAN if self.single_shot else 1
+        moves, text = [], reply
+        for move, end in islice(objects(reply, fields), limit):
+            moves.append({key: move[key] for key in sorted(fields) if key in move})
+            text = reply[:end]
+        return Move(text, {"moves": moves} if moves else None)
 
     async def perform(self, action: Json, state: Json) -> Observation:
         lines = []
         changes: Json = {}
         for move in action["moves"]:
-            seen = await _observe(self._environment.step, move, state | changes)
+            seen = await _observe(self.environment.step, move, state | changes)
             lines.append(seen.text)
             changes |= seen.state
             if seen.solved:
@@ -228,8 +224,8 @@ class Puzzle(Scene):
         return False
 
     @property
-    def complaint(self) -> str:
-        return self.task.prompts.no_move.format(actions=self._environment.usage)
+    def malformed_feedback(self) -> str:
+        return self.task.prompts.no_move.format(actions=self.environment.usage)
 
     @staticmethod
     def route(actions: Sequence[Json]) -> str:

@@ -1,14 +1,13 @@
 """VisuoThink: sample actions, roll each out with real tools, and vote on where they lead."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
+from ..._answers.votes import read_vote
 from ..._provider import Message
-from ..._tree import Node
 from ...errors import ConfigError
 from ...images import Picture
 from ...search.run import Ask, Run
@@ -16,7 +15,7 @@ from ...search.steps import Style
 from ...search.task import Task
 from ...search.voting import Tally, by_count, tally
 from ...tools import Calculate, Crop, Draw, Python, Solve, Tool
-from ...tools.sandbox import Sandbox
+from ...tools._sandbox.sandbox import Sandbox
 from ..base import Strategy
 from .actor import Actor, Turn
 from .scenes import Geometry, Puzzle, Scene, Toolbox
@@ -29,12 +28,27 @@ _TOOLS: dict[str, type[Tool]] = {
     "python": Python,
 }
 _CODE_FREE = ("crop", "draw", "calculate")
-_BEST = re.compile(r"(?i)\bbest\b(?:\W+(?:candidate|is|one)\b){0,3}\W{0,8}(\d{1,3})\b(?!\.\d)")
-_NAMED = re.compile(r"(?i)\bcandidate\W{0,3}(\d{1,3})\b")
 
 
 class VisuoThink(Strategy):
-    """Search that draws, looks and computes."""
+    """Search that draws, looks and computes.
+
+    At each step it samples actions, plays each to its end with real tools, and has the model vote
+    on where they led.
+
+    Attributes:
+        task: `image` or `geometry`. A `figure_source` implies geometry, and an `environment`
+            brings a task of its own.
+        tools: `Tool` objects, and the names `crop`, `draw`, `calculate`, `solve` and `python`.
+            Geometry uses Python alone, and an environment none.
+        width: Candidates for each step: the paper's k.
+        steps: The most replies in one chain.
+        temperature: For candidates and votes. Rollouts are greedy.
+        vote_tokens: The longest reply to a request for a vote.
+        rollouts: Without them there is no search, only one greedy chain.
+        feedback: `visual` shows the model what its actions drew, and `text` only their text.
+        single_shot: One reply holds the whole plan or sketch. There is then no search.
+    """
 
     name: ClassVar[str] = "visuothink"
 
@@ -58,8 +72,7 @@ class VisuoThink(Strategy):
     @field_validator("tools")
     @classmethod
     def _check_tools(cls, tools: tuple[Any, ...]) -> tuple[Any, ...]:
-        names = [_as_tool(tool).name for tool in tools]
-        if not names or len(set(names)) < len(names):
+        if not tools or len(_by_name(tools)) < len(tools):
             raise ValueError("give at least one tool, and no name twice")
         return tools
 
@@ -75,7 +88,10 @@ class VisuoThink(Strategy):
             scene = self._scene(run.task, sandbox)
             actor = Actor(run, scene, self.style, steps, images=self.feedback == "visual")
             root = await actor.begin()
-            await (self._descend(run, actor, root) if self._searches else actor.roll_out([root]))
+            if self._searches:
+                await self._descend(run, actor, root)
+            else:
+                await actor.roll_out([root])
         if puzzle and not run.tree.answered():
             run.note("the environment never confirmed that the puzzle was solved")
 
@@ -83,7 +99,7 @@ class VisuoThink(Strategy):
         ends = run.tree.answered()
         if run.task.environment is not None and ends:
             shortest = min(ends, key=lambda node: node.depth)
-            return Tally(shortest, {shortest.answer or "": 1}, 1)  # checked, and not a guess
+            return Tally(shortest, {shortest.answer or "": 1}, 1)  # the environment confirmed it
         return tally(run, by_count(ends), next((node for node in ends if node.value), None))
 
     @property
@@ -91,16 +107,16 @@ class VisuoThink(Strategy):
         return self.rollouts and not self.single_shot
 
     def _scene(self, task: Task, sandbox: Sandbox) -> Scene:
-        tools = [_as_tool(tool) for tool in self.tools]
+        tools = _by_name(self.tools)
         geometry = self.task == "geometry" or task.figure_source is not None
         if task.environment is not None:
             if geometry:
                 raise ConfigError("An `environment` cannot be combined with a geometry task.")
-            return Puzzle(task, task.environment, single_shot=self.single_shot)
+            return Puzzle(task, self.single_shot, task.environment)
         if geometry:
-            python = next((tool for tool in tools if isinstance(tool, Python)), Python())
-            return Geometry(task, python, sandbox, single_shot=self.single_shot)
-        return Toolbox(task, tools, sandbox, single_shot=self.single_shot)
+            python = next((tool for tool in tools.values() if isinstance(tool, Python)), Python())
+            return Geometry(task, self.single_shot, python, sandbox)
+        return Toolbox(task, self.single_shot, tools, sandbox)
 
     async def _descend(self, run: Run, actor: Actor, turn: Turn) -> None:
         while not actor.is_over(turn):
@@ -119,27 +135,31 @@ class VisuoThink(Strategy):
         candidates = answered or turn.children
         outcomes = {one: run.task.reader.key(one.end.node.answer or "") for one in candidates}
         if len(candidates) > 1 and (not answered or len(set(outcomes.values())) > 1):
-            ballot = (*actor.history(turn, cue=False), *_ballot(run, candidates))
-            call = Style(self.temperature, self.top_p, self.vote_tokens).call(ballot)
+            messages = (*actor.history(turn, with_request=False), *_vote_request(run, candidates))
+            call = Style(self.temperature, self.top_p, self.vote_tokens).call(messages)
             (drawn,) = await run.draw([Ask(call, run.team.judge)])
             for sample in drawn.samples:
-                if 1 <= (number := _read_vote(sample.text)) <= len(candidates):
+                if 1 <= (number := read_vote(sample.text)) <= len(candidates):
                     return candidates[number - 1]
                 run.note("a vote was unreadable, so the commonest outcome won")
-        support = Counter(outcomes[one] for one in candidates for _ in range(one.node.count))
+        support: Counter[str] = Counter()
+        for candidate in candidates:
+            support[outcomes[candidate]] += candidate.node.count
         return max(
             candidates,
             key=lambda one: (support[outcomes[one]], -one.end.node.depth, one.node.count),
         )
 
 
-async def use_tools(run: Run, calls: int, style: Style) -> Node | None:
-    """Play one greedy chain with the code-free tools. Gives its answered node, if it gets there."""
-    scene = Toolbox(run.task, [_as_tool(name) for name in _CODE_FREE], Sandbox())
+async def use_tools(run: Run, calls: int, style: Style) -> None:
+    """Add one greedy chain of at most `calls` replies to the tree, with the code-free tools."""
+    scene = Toolbox(run.task, single_shot=False, tools=_by_name(_CODE_FREE), sandbox=Sandbox())
     actor = Actor(run, scene, style, calls)
-    root = await actor.begin()
-    await actor.roll_out([root])
-    return None if root.end.node.answer is None else root.end.node
+    await actor.roll_out([await actor.begin()])
+
+
+def _by_name(tools: Sequence[object]) -> dict[str, Tool]:
+    return {tool.name: tool for tool in map(_as_tool, tools)}
 
 
 def _as_tool(tool: object) -> Tool:
@@ -152,7 +172,7 @@ def _as_tool(tool: object) -> Tool:
     return tool
 
 
-def _ballot(run: Run, candidates: Sequence[Turn]) -> tuple[Message, Message]:
+def _vote_request(run: Run, candidates: Sequence[Turn]) -> tuple[Message, Message]:
     """Its images are in a later message than the question's, so that a limit can drop them."""
     prompts = run.task.prompts
     parts: list[str | Picture] = []
@@ -163,13 +183,6 @@ def _ballot(run: Run, candidates: Sequence[Turn]) -> tuple[Message, Message]:
         text = prompts.candidate.format(
             number=number, text=candidate.node.text, steps=len(rollout), outcome=outcome
         )
-        parts += [f"{text}\n\n", *[one.picture for one in rollout if one.picture][-1:]]
+        pictures = [turn.picture for turn in rollout if turn.picture]
+        parts += [f"{text}\n\n", *pictures[-1:]]
     return Message("assistant", (prompts.before_vote,)), Message("user", (*parts, prompts.vote))
-
-
-def _read_vote(reply: str) -> int:
-    """The chosen number, or 0. A bare number does not count: it may answer the question."""
-    if stated := _BEST.findall(reply):
-        return int(stated[-1])
-    named = set(_NAMED.findall(reply))
-    return int(named.pop()) if len(named) == 1 else 0

@@ -1,4 +1,4 @@
-"""Take from this process, for good, all that a calculation does not need."""
+"""Permanently limit this process to what a calculation needs."""
 
 import math
 import os
@@ -33,12 +33,11 @@ def confine(megabytes: int, seconds: float) -> None:
 
 def _readable(standard: Path) -> list[Path]:
     """The standard library, and the packages that are loaded: not whatever else is installed."""
-    packages = [
-        Path(module.__file__).parent
-        for name, module in sys.modules.items()
-        if "." not in name and str(getattr(module, "__file__", "")).endswith("__init__.py")
-        if module.__file__
-    ]
+    packages = []
+    for name, module in sys.modules.items():
+        file = str(getattr(module, "__file__", ""))
+        if "." not in name and file.endswith("__init__.py"):
+            packages.append(Path(file).parent)
     own = [path for path in standard.iterdir() if not path.name.endswith("-packages")]
     return [path for path in dict.fromkeys([*own, *packages]) if path.exists()]
 

@@ -1,4 +1,4 @@
-"""Find the actions in a reply, and check their arguments."""
+"""Find the actions in a reply: JSON objects, Python blocks and the AUX-END marker."""
 
 import json
 import re
@@ -6,11 +6,15 @@ import textwrap
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from .protocol import Json
+from .statement import statement
+
+Json = dict[str, Any]
 
 _MAX_NESTING = 8
 _OPENING = re.compile(r'\{\s*"')
 _FENCE = re.compile(r"```(\w*)[ \t]*\r?\n(.*?)```", re.DOTALL)
+_ATTEMPTED_CALL = re.compile(r"""\{\s*["']?tool\b|["'](?:tool|arguments)["']\s*:|```py|AUX.END""")
+_AUX_END = re.compile(r"\bAUX[-_ ]END\b")
 
 
 def objects(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int]]:
@@ -37,12 +41,15 @@ def code_block(reply: str) -> tuple[str, int] | None:
     return None
 
 
-def numbers(value: Any, count: int, name: str, top: float) -> list[float]:
-    """A list of `count` numbers from 0 to `top`."""
-    is_list = isinstance(value, list) and len(value) == count
-    if not (is_list and all(type(one) in (int, float) and 0 <= one <= top for one in value)):
-        raise ValueError(f'"{name}" must be {count} numbers from 0 to {top}.')
-    return list(value)
+def aux_end(reply: str) -> int:
+    """Where the marker that finishes the auxiliary lines ends, or 0 if there is none."""
+    marker = _AUX_END.search(reply)
+    return marker.end() if marker else 0
+
+
+def is_attempted_call(reply: str) -> bool:
+    """Whether a reply tries to call a tool, and marks no answer."""
+    return bool(_ATTEMPTED_CALL.search(reply)) and not statement(reply).marked
 
 
 def _names_an_action(value: Json, keys: Collection[str]) -> bool:

@@ -1,20 +1,17 @@
 """Visual tiling: fill the empty cells of a board with the pieces that were taken from it."""
 
-from __future__ import annotations
-
 import json
+import math
 import random
 import string
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from itertools import chain, product
+from typing import Any, ClassVar, Self
 
-from .._settings import digest
-from .boards import Board, Cell, as_png, generator, neighbours
-from .protocol import Json, Observation
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from ..._settings import digest
+from ..protocol import Json, Observation
+from .boards import Board, Cell, neighbours, seeded_random
 
 Shape = tuple[Cell, ...]
 """Cells as (row, column), in order."""
@@ -27,7 +24,13 @@ _PER_SHELF = 3
 
 @dataclass(frozen=True)
 class Tiling:
-    """A board, and for each missing piece one place where it fits. Any full tiling wins."""
+    """A board to fill with pieces. Pass it to `solve` as `environment=`. Any full tiling wins.
+
+    Attributes:
+        width: The number of columns.
+        height: The number of rows.
+        places: For each missing piece, the (row, column) cells of one place where it fits.
+    """
 
     width: int
     height: int
@@ -41,16 +44,23 @@ class Tiling:
 
     @classmethod
     def generate(cls, level: int, seed: int = 0) -> Self:
-        """A board that lacks `level` adjoining tetrominoes."""
-        chance = generator("tiling", level, seed, len(_COLOURS))
+        """A board that lacks `level` adjoining tetrominoes.
+
+        Args:
+            level: From 1 to 8.
+            seed: The same level and seed give the same board.
+        """
+        rng = seeded_random("tiling", level, seed, len(_COLOURS))
         width = max(5, level + 1)
-        while not (places := _carve(width, level, chance)):
-            pass
-        chance.shuffle(places)
+        places = None
+        while not places:
+            places = _grow_pieces(width, level, rng)
+        rng.shuffle(places)
         return cls(width, _ROWS, tuple(places))
 
     @property
     def question(self) -> str:
+        """The text to pass to `solve`, with `image()`."""
         shapes = "; ".join(f"{name}: {_listed(shape)}" for name, shape in self._shapes.items())
         return (
             "Cover all the white cells of this board with the pieces below it. A piece may be "
@@ -68,6 +78,7 @@ class Tiling:
 
     @property
     def solution(self) -> list[str]:
+        """The actions of one full tiling, each as JSON."""
         return [
             json.dumps({"action": "place", "piece": name, "cells": cells})
             for name, cells in zip(self._shapes, self.places, strict=True)
@@ -75,9 +86,10 @@ class Tiling:
 
     def image(self) -> bytes:
         """The start, as a PNG. This blocks."""
-        return as_png(self._draw({}))
+        return self._draw({}).png()
 
     def step(self, action: Json, state: Json) -> Observation:
+        """Place or remove the piece that `action` names, on the board that `state` describes."""
         verb, name = str(action.get("action", "place")).lower(), str(action.get("piece")).upper()
         if verb not in ("place", "remove"):
             raise ValueError('"action" must be place or remove.')
@@ -93,7 +105,7 @@ class Tiling:
         left = ", ".join(piece for piece in self._shapes if piece not in placed)
         text += f" Still to place: {left}." if left else " The board is full."
         lists = {piece: [list(cell) for cell in cells] for piece, cells in placed.items()}
-        return Observation(text, self._draw(placed), {"placed": lists}, not left)
+        return Observation(text, self._draw(placed).image, {"placed": lists}, not left)
 
     @property
     def _shapes(self) -> dict[str, Shape]:
@@ -109,21 +121,18 @@ class Tiling:
             return f"{name} is on the board already; remove it first"
         if _at_origin(cells) not in _orientations(self._shapes[name]):
             return f"those cells do not have the shape of {name}"
-        if outside := [
-            (r, c) for r, c in cells if not (0 <= r < self.height and 0 <= c < self.width)
-        ]:
+        if outside := sorted(set(cells) - _grid(self.height, self.width)):
             return f"{_listed(outside)} would be off the board"
         if taken := sorted(set(cells) - self._empty(placed)):
             return f"{_listed(taken)} would be on filled cells"
         return None
 
-    def _draw(self, placed: dict[str, Shape]) -> Image:
-        shelves = -(-len(self.places) // _PER_SHELF)
+    def _draw(self, placed: dict[str, Shape]) -> Board:
+        shelves = math.ceil(len(self.places) / _PER_SHELF)
         board = Board(self.width, self.height, below=shelves * 2)
         empty = self._empty({})
-        for row in range(self.height):
-            for column in range(self.width):
-                board.fill(column, row, "white" if (row, column) in empty else "#505050")
+        for row, column in sorted(_grid(self.height, self.width)):
+            board.fill(column, row, "white" if (row, column) in empty else "#505050")
         for index, (name, shape) in enumerate(self._shapes.items()):
             colour = _COLOURS[index % len(_COLOURS)]
             if name in placed:
@@ -135,7 +144,11 @@ class Tiling:
             board.write(x, y, name)
             for row, column in shape:
                 board.fill(x + column * 0.38, y + 0.5 + row * 0.38, colour, size=0.38)
-        return board.image
+        return board
+
+
+def _grid(height: int, width: int) -> set[Cell]:
+    return set(product(range(height), range(width)))
 
 
 def _cells(value: Any) -> Shape:
@@ -163,18 +176,19 @@ def _orientations(shape: Shape) -> set[Shape]:
     return found
 
 
-def _carve(width: int, count: int, chance: random.Random) -> list[Shape] | None:
+def _grow_pieces(width: int, count: int, rng: random.Random) -> list[Shape] | None:
     """Grow pieces that adjoin one another, or give None if one got boxed in."""
-    free = {(row, column) for row in range(_ROWS) for column in range(width)}
+    free = _grid(_ROWS, width)
     places: list[Shape] = []
     for _ in range(count):
         piece: list[Cell] = []
         while len(piece) < _PIECE_CELLS:
-            beside = piece or [cell for place in places for cell in place]
-            options = free & {n for cell in beside for n in neighbours(cell)} if beside else free
+            options = free
+            if beside := piece or list(chain(*places)):
+                options = free.intersection(chain(*map(neighbours, beside)))
             if not options:
                 return None
-            piece.append(chance.choice(sorted(options)))
+            piece.append(rng.choice(sorted(options)))
             free.remove(piece[-1])
         places.append(tuple(sorted(piece)))
     return places

@@ -11,7 +11,9 @@ def solutions(zeros: list[Any]) -> str:
         return "It holds for any value."
     unknowns = sorted({symbol for zero in zeros for symbol in zero.free_symbols}, key=str)
     found = sympy.solve(zeros, unknowns, dict=True) if unknowns else []
-    lines = [", ".join(f"{name} = {_written(one[name])}" for name in one) for one in found]
+    lines = []
+    for solution in found:
+        lines.append(", ".join(f"{name} = {_written(value)}" for name, value in solution.items()))
     return "\nor ".join(lines) or "No real solution was found."
 
 

@@ -1,22 +1,17 @@
 """Visual navigation: walk from the start to the destination, around the obstacles."""
 
-from __future__ import annotations
-
 import json
 import os
 import random
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
-from .._settings import digest
-from ..errors import ConfigError
-from .boards import Board, Cell, as_png, generator, neighbours
-from .protocol import Json, Observation
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from ..._settings import digest
+from ...errors import ConfigError
+from ..protocol import Json, Observation
+from .boards import Board, Cell, neighbours, seeded_random
 
 _DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _COLOURS = {".": "white", "#": "#303030", "S": "#a9d1ff", "D": "#7fdc8c"}
@@ -27,7 +22,12 @@ _MAX_SIDE = 64
 
 @dataclass(frozen=True)
 class Navigation:
-    """A map as rows of text: `.` is free, `#` an obstacle, `S` the start, `D` the destination."""
+    """A map to walk across. Pass it to `solve` as `environment=`.
+
+    Attributes:
+        rows: The map as rows of text, of equal length: `.` is free, `#` an obstacle, `S` the
+            start and `D` the destination.
+    """
 
     rows: tuple[str, ...]
 
@@ -46,17 +46,30 @@ class Navigation:
 
     @classmethod
     def generate(cls, level: int, seed: int = 0) -> Self:
-        """A winding corridor that takes exactly `level` moves."""
-        chance = generator("navigation", level, seed, _MAX_LEVEL)
-        while not (path := _corridor(level, chance)):
-            pass
+        """A winding corridor that takes exactly `level` moves.
+
+        Args:
+            level: From 1 to 12.
+            seed: The same level and seed give the same map.
+        """
+        rng = seeded_random("navigation", level, seed, _MAX_LEVEL)
+        path = None
+        while not path:
+            path = _corridor(level, rng)
         marks = dict.fromkeys(path, ".") | {path[0]: "S", path[-1]: "D"}
-        xs, ys = (range(min(axis), max(axis) + 1) for axis in zip(*path, strict=True))
-        return cls(tuple("".join(marks.get((x, y), "#") for x in xs) for y in ys))
+        xs, ys = zip(*path, strict=True)
+        rows = []
+        for y in range(min(ys), max(ys) + 1):
+            rows.append("".join(marks.get((x, y), "#") for x in range(min(xs), max(xs) + 1)))
+        return cls(tuple(rows))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """A map that VisuoThink's authors released: a folder with a `solution.json`."""
+        """A map that VisuoThink's authors released.
+
+        Args:
+            folder: The map's folder, which holds a `solution.json`.
+        """
         file = Path(folder).expanduser() / "solution.json"
         try:
             grid = json.loads(file.read_text(encoding="utf-8"))["initial_map"]
@@ -68,6 +81,7 @@ class Navigation:
 
     @property
     def question(self) -> str:
+        """The text to pass to `solve`, with `image()`."""
         x, y = self._find("S")
         return (
             "Walk from S to D on this map. Dark cells are obstacles, and the red ring is you. "
@@ -90,7 +104,7 @@ class Navigation:
         while queue:
             here = queue.popleft()
             for direction in _DIRECTIONS:
-                for steps, there in enumerate(self._free_run(here, direction), 1):
+                for steps, there in enumerate(self._free_cells(here, direction), 1):
                     if there not in routes:
                         move = json.dumps({"direction": direction, "steps": steps})
                         routes[there] = [*routes[here], move]
@@ -101,23 +115,24 @@ class Navigation:
 
     def image(self) -> bytes:
         """The start, as a PNG. This blocks."""
-        return as_png(self._draw(self._find("S")))
+        return self._draw(self._find("S")).png()
 
     def step(self, action: Json, state: Json) -> Observation:
-        direction, steps = _read(action)
+        """Move as `action` says from the position in `state`, unless something is in the way."""
+        direction, steps = _checked_move(action)
         here = state["at"][0], state["at"][1]
-        free = self._free_run(here, direction)
+        free = self._free_cells(here, direction)
         if steps > len(free):
             beyond = _next([here, *free][-1], direction)
             cause = "an obstacle" if self._at(beyond) else "the edge"
             text = f"Cancelled: {cause} is in the way after {len(free)} of {steps} cell(s)."
-            return Observation(f"{text} You are still at {here}.", self._draw(here))
+            return Observation(f"{text} You are still at {here}.", self._draw(here).image)
         there = free[steps - 1]
         solved = self._at(there) == "D"
         text = f"You are now at {there}, {'the' if solved else 'which is not the'} destination."
-        return Observation(text, self._draw(there), {"at": list(there)}, solved)
+        return Observation(text, self._draw(there).image, {"at": list(there)}, solved)
 
-    def _free_run(self, cell: Cell, direction: str) -> list[Cell]:
+    def _free_cells(self, cell: Cell, direction: str) -> list[Cell]:
         run = []
         while self._at(cell := _next(cell, direction)) not in ("#", ""):
             run.append(cell)
@@ -131,16 +146,16 @@ class Navigation:
         y, x = divmod("".join(self.rows).index(mark), len(self.rows[0]))
         return x, y
 
-    def _draw(self, walker: Cell) -> Image:
+    def _draw(self, walker: Cell) -> Board:
         board = Board(len(self.rows[0]), len(self.rows))
         for y, row in enumerate(self.rows):
             for x, mark in enumerate(row):
                 board.fill(x, y, _COLOURS[mark], mark.strip(".#"))
         board.ring(*walker, "#e02020")
-        return board.image
+        return board
 
 
-def _read(action: Json) -> tuple[str, int]:
+def _checked_move(action: Json) -> tuple[str, int]:
     direction, steps = str(action.get("direction")).strip().lower(), str(action.get("steps"))
     if direction not in _DIRECTIONS:
         raise ValueError('"direction" must be up, down, left or right.')
@@ -155,13 +170,13 @@ def _next(cell: Cell, direction: str) -> Cell:
     return cell[0] + dx, cell[1] + dy
 
 
-def _corridor(legs: int, chance: random.Random) -> list[Cell] | None:
+def _corridor(legs: int, rng: random.Random) -> list[Cell] | None:
     """A path that turns after each leg, or None if it came to touch itself."""
     path, turns = [(0, 0)], [["up", "down"], ["left", "right"]]
-    chance.shuffle(turns)
+    rng.shuffle(turns)
     for leg in range(legs):
-        direction = chance.choice(turns[leg % 2])
-        for _ in range(chance.randint(2, 4)):
+        direction = rng.choice(turns[leg % 2])
+        for _ in range(rng.randint(2, 4)):
             cell = _next(path[-1], direction)
             if set(neighbours(cell)) & set(path[:-1]):
                 return None

@@ -92,7 +92,7 @@ class Notebook:
         exec(compile(module, _BLOCK, "exec"), self._names)
         if isinstance(last, ast.Expr):
             value = eval(compile(ast.Expression(last.value), _BLOCK, "eval"), self._names)
-            # What a plotting call returns, and any address, is noise that changes from run to run.
+            # What a plotting call returns, and any address, changes from run to run.
             if not isinstance(value, Artist | None) and " at 0x" not in (text := repr(value)):
                 print(text)
 
@@ -123,7 +123,8 @@ class _Output(io.StringIO):
 
     def text(self) -> str:
         kept = self.getvalue()
-        return kept[:_MAX_OUTPUT].rstrip() + "\n[output cut]" * (len(kept) > _MAX_OUTPUT)
+        suffix = "\n[output cut]" if len(kept) > _MAX_OUTPUT else ""
+        return kept[:_MAX_OUTPUT].rstrip() + suffix
 
 
 def _describe(error: BaseException) -> str:

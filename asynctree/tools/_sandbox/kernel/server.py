@@ -31,12 +31,12 @@ def serve() -> None:
 def _run(job: Json) -> Json:
     with _child(job) as pipe:
         try:
-            said = _listen(pipe, job["seconds"], len(job["blocks"]))
+            received = _receive(pipe, job["seconds"], len(job["blocks"]))
         except TimeoutError:
             return {"error": f"Stopped: it ran for more than {job['seconds']:g} seconds."}
-    if not said.startswith(_CONFINED):
-        return {"refused": said.decode(errors="replace") or "confining a process failed"}
-    return {"reply": said.lstrip(_CONFINED + _REBUILT).decode(errors="replace")}
+    if not received.startswith(_CONFINED):
+        return {"refused": received.decode(errors="replace") or "confining a process failed"}
+    return {"reply": received.lstrip(_CONFINED + _REBUILT).decode(errors="replace")}
 
 
 @contextmanager
@@ -54,21 +54,21 @@ def _child(job: Json) -> Iterator[int]:
         os.close(ours)
 
 
-def _listen(pipe: int, seconds: float, blocks: int) -> bytes:
+def _receive(pipe: int, seconds: float, blocks: int) -> bytes:
     """All that the child writes. The clock starts anew, once, when it has rebuilt its state."""
-    said, deadline = bytearray(), time.monotonic() + seconds * blocks + 1
-    while len(said) < _MAX_REPLY:
+    received, deadline = bytearray(), time.monotonic() + seconds * blocks + 1
+    while len(received) < _MAX_REPLY:
         ready, _, _ = select.select([pipe, sys.stdin], [], [], max(deadline - time.monotonic(), 0))
         if sys.stdin in ready:
-            sys.exit()  # no job is sent while one runs, so the library has gone
+            sys.exit()  # no job is sent while one runs, so the library has closed the pipe
         if not ready or time.monotonic() > deadline:
             raise TimeoutError
         if not (chunk := os.read(pipe, 2**16)):
             break
-        if len(said) < 2 <= len(said) + len(chunk):
+        if len(received) < 2 <= len(received) + len(chunk):
             deadline = time.monotonic() + seconds
-        said += chunk
-    return bytes(said)
+        received += chunk
+    return bytes(received)
 
 
 def _work(job: Json, pipe: int) -> NoReturn:

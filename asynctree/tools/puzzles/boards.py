@@ -1,15 +1,9 @@
 """What the puzzles share: a grid of cells, drawn with its rows and columns numbered."""
 
-from __future__ import annotations
-
 import io
 import random
-from typing import TYPE_CHECKING
 
-from ..errors import ConfigError
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from ...errors import ConfigError
 
 Cell = tuple[int, int]
 
@@ -42,15 +36,14 @@ class Board:
         if text:
             self._pen.text(_box(x, y, 0)[:2], text, "black", self._font, anchor="mm")
 
+    def png(self) -> bytes:
+        file = io.BytesIO()
+        self.image.save(file, "PNG")
+        return file.getvalue()
 
-def as_png(image: Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "PNG")
-    return file.getvalue()
 
-
-def generator(kind: str, level: int, seed: int, top: int) -> random.Random:
-    """The source of one generated puzzle."""
+def seeded_random(kind: str, level: int, seed: int, top: int) -> random.Random:
+    """The random numbers for one generated puzzle, whose level may be from 1 to `top`."""
     if type(level) is not int or not 1 <= level <= top:
         raise ConfigError(f"The level of a {kind} puzzle must be a whole number from 1 to {top}.")
     return random.Random(f"{kind} {level} {seed}")

@@ -18,8 +18,8 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from ..errors import ConfigError, missing_extra
-from ..images import Picture
+from ...errors import ConfigError, missing_extra
+from ...images import Picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernel.server import serve; serve()"
 _FOR_STARTUP = ("HOME", "LD_LIBRARY_PATH", "MPLCONFIGDIR", "PYTHONHOME", "XDG_CACHE_HOME")
 _MAX_REPLY = 2**26
-_GRACE = 2
+_SECONDS_TO_EXIT = 2
 
 
 @dataclass(frozen=True)
-class Ran:
+class Execution:
     """What came of the last block."""
 
     output: str = ""
@@ -47,7 +47,7 @@ def require_sandbox() -> None:
     import nono_py
 
     if not nono_py.is_supported():
-        raise _refusal(nono_py.support_info().details)
+        raise _unavailable(nono_py.support_info().details)
 
 
 class Sandbox:
@@ -69,7 +69,7 @@ class Sandbox:
 
     async def run(
         self, blocks: Sequence[str], pictures: Sequence[Picture], seconds: float, megabytes: int
-    ) -> Ran:
+    ) -> Execution:
         """Run the blocks in a new confined process. All but the last only rebuild its state."""
         job = {"blocks": blocks, "seconds": seconds, "megabytes": megabytes}
         request = await anyio.to_thread.run_sync(_encode, job, pictures)
@@ -84,21 +84,23 @@ class Sandbox:
         return await anyio.to_thread.run_sync(_decode, reply)
 
     async def _exchange(self, request: bytes) -> bytes:
-        process = self._process = self._process or await _start()
+        if self._process is None:
+            self._process = await _start()
+        process = self._process
         assert process.stdin and process.stdout and process.stderr
         try:
             await process.stdin.send(request)
             return await BufferedByteReceiveStream(process.stdout).receive_until(b"\n", _MAX_REPLY)
         except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
-            said = b"".join([chunk async for chunk in process.stderr]).decode(errors="replace")
-            raise _refusal(f"its kernel ended. {said.strip()[-300:]}") from None
+            stderr = b"".join([chunk async for chunk in process.stderr]).decode(errors="replace")
+            raise _unavailable(f"its kernel ended. {stderr.strip()[-300:]}") from None
 
     async def _stop(self) -> None:
         process, self._process = self._process, None
         if process is None:
             return
         try:
-            with anyio.move_on_after(_GRACE, shield=True), suppress(ProcessLookupError):
+            with anyio.move_on_after(_SECONDS_TO_EXIT, shield=True), suppress(ProcessLookupError):
                 process.terminate()  # the kernel then kills and collects its child
                 await process.wait()
         finally:
@@ -112,6 +114,7 @@ async def _start() -> Process:
     await anyio.to_thread.run_sync(require_sandbox)
     environment = {name: os.environ[name] for name in _FOR_STARTUP if name in os.environ}
     environment |= {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    # This folder is first, so that the package is `kernel`. Recorded code imports it by that name.
     paths = [str(Path(__file__).parent), *filter(os.path.isabs, sys.path)]
     return await anyio.open_process(
         [sys.executable, "-P", "-c", _START, *paths],
@@ -122,17 +125,18 @@ async def _start() -> Process:
 
 
 def _encode(job: dict[str, Any], pictures: Sequence[Picture]) -> bytes:
-    return json.dumps({**job, "images": [one.base64.decode() for one in pictures]}).encode() + b"\n"
+    images = [picture.base64.decode() for picture in pictures]
+    return json.dumps({**job, "images": images}).encode() + b"\n"
 
 
-def _decode(line: bytes) -> Ran:
+def _decode(line: bytes) -> Execution:
     from PIL.Image import frombytes
 
     message = json.loads(line)
     if "refused" in message:
-        raise _refusal(message["refused"])
+        raise _unavailable(message["refused"])
     if "error" in message:
-        return Ran(error=message["error"])
+        return Execution(error=message["error"])
     try:  # the reply comes from the process that ran the code, so nothing in it is trusted
         reply, figure = json.loads(message["reply"]), None
         if "pixels" in reply:
@@ -140,12 +144,12 @@ def _decode(line: bytes) -> Ran:
             if not 0 < 3 * width * height == len(pixels):
                 raise ValueError
             figure = frombytes("RGB", (width, height), pixels)
-        return Ran(str(reply.get("output", "")), str(reply.get("error", "")), figure)
+        return Execution(str(reply.get("output", "")), str(reply.get("error", "")), figure)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Ran(error="The process ended before the code did.")
+        return Execution(error="The process ended before the code did.")
 
 
-def _refusal(cause: str) -> ConfigError:
+def _unavailable(cause: str) -> ConfigError:
     return ConfigError(
         f"No sandbox is available, so no code was run: {cause.rstrip('. ')}. It needs Linux with "
         "Landlock, or macOS. The tools `crop`, `draw` and `calculate` need no sandbox."

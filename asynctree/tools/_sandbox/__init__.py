@@ -1,0 +1,1 @@
+"""Run a model's code in a confined process."""

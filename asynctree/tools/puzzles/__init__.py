@@ -1,0 +1,1 @@
+"""The puzzles from the VisuoThink paper, as environments."""
