@@ -15,10 +15,12 @@ from PIL import ExifTags, Image
 
 from .._settings import digest
 from ..errors import ImageError
-from .picture import Picture
 from .strip import jpeg_tables, strip_jpeg, strip_png
 
 MAX_PIXELS = 150_000_000
+
+Prepared = tuple[str, tuple[int, int], bytes]
+"""The key, size and data of a `Picture`."""
 
 _LIMIT = f"and the limit is {MAX_PIXELS // 10**6} megapixels"
 _PLUGINS = {
@@ -50,25 +52,38 @@ _filters_lock = threading.Lock()  # warning filters belong to the whole process
 _callers_lock = threading.Lock()  # two questions may share an image that is not yet loaded
 
 
-def from_file(data: bytes) -> Picture:
+def from_file(data: bytes) -> Prepared:
     key = hashlib.sha256(data).hexdigest()[:24]
     with _decoding():
         image = open_image(data)
-        if (kept := _as_it_is(image, data)) is not None:
-            return Picture(key, image.size, kept)
-        _load(image)  # before `_turn`, since Pillow turns a TIFF as it loads
-        return Picture.encode(key, _as_seen(image, _turn(image)), lossy=image.format == "JPEG")
+        if (kept := _without_metadata(image, data)) is not None:
+            return key, image.size, kept
+        _load(image)  # before `_orientation`, since Pillow turns a TIFF as it loads
+        seen = _flattened(image, _orientation(image))
+        return key, seen.size, encode(seen, lossy=image.format == "JPEG")
 
 
-def from_pillow(image: Image.Image) -> Picture:
+def from_pillow(image: Image.Image) -> Prepared:
     _check_size(image)
     with _decoding():
         with _callers_lock:
             _load(image)
-            turn = _turn(image)
-        seen = _as_seen(image, turn)
+            turn = _orientation(image)
+        seen = _flattened(image, turn)
     key = digest(seen.mode, seen.size, hashlib.sha256(seen.tobytes()).hexdigest())
-    return Picture.encode(key, seen)
+    return key, seen.size, encode(seen, lossy=False)
+
+
+def encode(image: Image.Image, *, lossy: bool) -> bytes:
+    """RGB or grey pixels as a JPEG or PNG file with no metadata."""
+    out = io.BytesIO()
+    bare = image.copy()  # Pillow would save some of `info`, such as a comment
+    bare.info = {}
+    if lossy:
+        bare.save(out, "JPEG", quality=95, subsampling=0)
+    else:
+        bare.save(out, "PNG", compress_level=3)
+    return out.getvalue()
 
 
 def to_rgb(data: bytes, side: int) -> Image.Image:
@@ -90,8 +105,10 @@ def open_image(data: bytes) -> Image.Image:
                 image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
             _check_size(image)
             return image
-    causes = (cause for magic, cause in _UNSUPPORTED.items() if re.match(magic, data, re.DOTALL))
-    raise ImageError(next(causes, "it is not a PNG, JPEG, WebP, GIF, TIFF or BMP image"))
+    for magic, cause in _UNSUPPORTED.items():
+        if re.match(magic, data, re.DOTALL):
+            raise ImageError(cause)
+    raise ImageError("it is not a PNG, JPEG, WebP, GIF, TIFF or BMP image")
 
 
 def _check_size(image: Image.Image) -> None:
@@ -126,7 +143,7 @@ def _load(image: Image.Image) -> None:
         image.load()
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _orientation(image: Image.Image) -> Image.Transpose | None:
     """What makes the image upright. Like a viewer, ignore EXIF that cannot be read."""
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -134,7 +151,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _as_seen(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
+def _flattened(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
     """Upright, 8 bits deep, and on white where it is transparent."""
     if turn is not None:
         image = image.transpose(turn)
@@ -155,7 +172,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return values.point(lambda value: value * (255 / white) + 0.5).convert("L")
 
 
-def _as_it_is(image: Image.Image, data: bytes) -> bytes | None:
+def _without_metadata(image: Image.Image, data: bytes) -> bytes | None:
     """The file less its metadata, or None if a server might show that wrongly."""
     if image.format == "PNG":
         return _plain_png(image, data)
@@ -166,13 +183,14 @@ def _plain_png(image: Image.Image, data: bytes) -> bytes | None:
     kept, has_exif = strip_png(data)
     plain = data[24] == 8 and image.mode in ("RGB", "L", "RGBA")  # byte 24 is the depth
     # Pillow decodes a PNG to look for its EXIF, so ask only when there is some.
-    if not plain or "transparency" in image.info or (has_exif and _turn(image) is not None):
+    if not plain or "transparency" in image.info or (has_exif and _orientation(image) is not None):
         return None
     return kept if image.mode != "RGBA" or _is_opaque(image) else None
 
 
 def _plain_jpeg(image: Image.Image, data: bytes) -> bytes | None:
-    if image.mode not in ("RGB", "L") or _turn(image) is not None or not (kept := strip_jpeg(data)):
+    plain = image.mode in ("RGB", "L") and _orientation(image) is None
+    if not plain or not (kept := strip_jpeg(data)):
         return None
     blank = open_image(jpeg_tables(kept))
     blank.draft("L", (1, 1))

@@ -17,7 +17,19 @@ _MAX_REDIRECTS = 10
 
 
 async def fetch_image(url: str, *, max_bytes: int = 50 * 2**20, seconds: float = 30) -> bytes:
-    """Download an image. It goes wherever the URL points, so pass only URLs that you trust."""
+    """Download an image. It goes wherever the URL points, so pass only URLs that you trust.
+
+    Args:
+        url: An http or https address. Up to ten redirects are followed.
+        max_bytes: The largest body to accept.
+        seconds: The time limit for the whole download.
+
+    Returns:
+        The file's bytes, which `solve` takes as an image.
+
+    Raises:
+        ImageError: The download failed, or passed a limit.
+    """
     httpx2 = await anyio.to_thread.run_sync(importlib.import_module, "httpx2")
     # Making a client reads the certificates from disk.
     client = await anyio.to_thread.run_sync(lambda: httpx2.AsyncClient(timeout=None))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 import math
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
@@ -20,8 +19,14 @@ if TYPE_CHECKING:
 class Picture:
     """Upright, opaque pixels as PNG or JPEG bytes, with no metadata.
 
-    `key` names the source and how this was derived from it, never these bytes, which differ
-    between machines. A replayed tool image has no bytes: `redraw` makes them if they are needed.
+    `load_picture` makes one from an image.
+
+    Attributes:
+        key: Names the source and how this was derived from it. It is no hash of `data`, which
+            differs between machines.
+        size: The width and height in pixels.
+        data: The PNG or JPEG file. It is empty for a tool's image in a replay.
+        redraw: Makes such a replayed image again, if its bytes are needed.
     """
 
     def __init__(
@@ -46,22 +51,25 @@ class Picture:
 
     @classmethod
     def encode(cls, key: str, image: Image, *, lossy: bool = False) -> Picture:
-        """Encode RGB or grey pixels. This blocks, so call it in a thread."""
-        out = io.BytesIO()
-        bare = image.copy()  # Pillow would save some of `info`, such as a comment
-        bare.info = {}
-        if lossy:
-            bare.save(out, "JPEG", quality=95, subsampling=0)
-        else:
-            bare.save(out, "PNG", compress_level=3)
-        return cls(key, image.size, out.getvalue())
+        """Encode pixels. This blocks, so call it in a thread.
+
+        Args:
+            key: The new picture's name in recordings.
+            image: A Pillow image in RGB or grey.
+            lossy: Whether to write JPEG in place of PNG.
+        """
+        from .decode import encode
+
+        return cls(key, image.size, encode(image, lossy=lossy))
 
     @property
     def media_type(self) -> str:
+        """`image/png` or `image/jpeg`."""
         return "image/png" if self.data.startswith(b"\x89PNG") else "image/jpeg"
 
     @cached_property
     def base64(self) -> bytes:
+        """`data` in base64, encoded once."""
         return base64.b64encode(self.data)
 
     def open(self) -> Image:
@@ -69,7 +77,12 @@ class Picture:
         return self._decode(max(self.size))
 
     async def fit(self, max_side: int, max_bytes: int) -> Picture:
-        """This picture within a service's limits, shrunk at most once. Bytes count as base64."""
+        """This picture within a service's limits, shrunk at most once.
+
+        Args:
+            max_side: The most pixels along the longer side.
+            max_bytes: The most bytes, counted as base64.
+        """
         if self.redraw:
             return await (await self.redraw()).fit(max_side, max_bytes)
         if self._fits(max_side, max_bytes):

@@ -25,13 +25,22 @@ MAX_BYTES = 512 * 2**20
 
 OneImage: TypeAlias = Union[str, "os.PathLike[str]", bytes, IO[bytes], "Image", Picture]
 ImageSource: TypeAlias = OneImage | Sequence[OneImage]
+"""One image or a list: paths, bytes, binary files, Pillow images, data URLs or `Picture`s."""
 
 _decoders = PerLoop(lambda: anyio.CapacityLimiter(4))  # a decoded image can take a gigabyte
 _position_lock = threading.Lock()  # two questions may share a file object
 
 
 async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
-    """Read, check and prepare each image, off the event loop."""
+    """Read, check and prepare each image, off the event loop.
+
+    Args:
+        source: One image or a list. Each is a path, bytes, a binary file, a Pillow image, a data
+            URL or a `Picture`.
+
+    Raises:
+        ImageError: The list is empty, or an image cannot be read or is past a limit.
+    """
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     pictures = await anyio.to_thread.run_sync(
         lambda: tuple(load_picture(one) for one in sources),
@@ -44,7 +53,15 @@ async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
 
 
 def load_picture(source: OneImage) -> Picture:
-    """Read, check and prepare one image. This blocks, so call it in a thread."""
+    """Read, check and prepare one image. This blocks, so call it in a thread.
+
+    Args:
+        source: A path, bytes, a binary file, a Pillow image or a data URL. A `Picture` is
+            returned as it is.
+
+    Raises:
+        ImageError: The image cannot be read, or is past a limit.
+    """
     from PIL.Image import Image
 
     from .decode import from_file, from_pillow
@@ -52,7 +69,8 @@ def load_picture(source: OneImage) -> Picture:
     if isinstance(source, Picture):
         return source
     try:
-        return from_pillow(source) if isinstance(source, Image) else from_file(_read(source))
+        prepared = from_pillow(source) if isinstance(source, Image) else from_file(_read(source))
+        return Picture(*prepared)
     except (ImageError, OSError, ValueError, RuntimeError) as error:  # a closed file, a bad `~name`
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"Cannot use {_name(source)}: {cause}.") from None

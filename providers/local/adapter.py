@@ -3,18 +3,15 @@
 import asyncio
 import threading
 import time
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from pydantic import PositiveInt
-
 from asynctree import Agent, ConfigError, Profile, ProviderError, Reply, Request
-from asynctree._settings import Settings
 from asynctree.errors import missing_extra
+
+from .job import Job, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -25,35 +22,14 @@ _GATHER_SECONDS = 0.004
 _MAX_BATCH = 64
 
 
-class LocalOptions(Settings):
-    """An agent's `options`."""
-
-    device: str | None = None
-    """By default a GPU if there is one."""
-    dtype: str | None = None
-    """By default bfloat16 where the hardware has it, else float32."""
-    longest_edge: PositiveInt | None = None
-    """The resolution, for processors that take one. SmolVLM gets 1024."""
-    cache_mb: PositiveInt = 1024
-    """Memory for the prefixes of recent images."""
-    reuse: bool = True
-    """If off, every request is a plain `generate`."""
-
-
-@dataclass
-class Job:
-    request: Request
-    future: Future[Reply]
-
-    def finish(self, outcome: Reply | Exception) -> None:
-        with suppress(InvalidStateError):  # the caller has gone
-            if isinstance(outcome, Reply):
-                self.future.set_result(outcome)
-            else:
-                self.future.set_exception(outcome)
-
-
 class Local:
+    """Runs a vision model in this process. It needs the `local` extra.
+
+    Args:
+        agent: Its model is a Hugging Face name or a folder, and its `options` are the fields of
+            `LocalOptions`. Agents with the same model and options share one copy of the weights.
+    """
+
     profile = Profile(n=_MAX_BATCH, prefill=True, max_side=4096, max_images=4)
 
     def __init__(self, agent: Agent) -> None:

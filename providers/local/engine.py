@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from asynctree import ProviderError, Reply, Request
+from asynctree import Picture, ProviderError, Reply, Request
 
-from .adapter import Job, LocalOptions
+from .job import Job, LocalOptions
 from .prefix import Prefix, Token
 from .sampling import Draft, PlainSampler
 
@@ -27,16 +27,16 @@ class Engine:
         edge = options.longest_edge or (tiled and min(images.size["longest_edge"], _SMOLVLM_EDGE))
         if edge:
             images.size["longest_edge"] = edge
-        device = torch.device(options.device or _best_device())
+        accelerator = options.device or torch.accelerator.current_accelerator(check_available=True)
+        device = torch.device(accelerator or "cpu")
         dtype = getattr(torch, options.dtype) if options.dtype else _best_dtype(device)
         model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
         self.model = model.to(device).eval()
         self.tokenizer = self.processor.tokenizer
         ends = self.model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}
-        self._context = getattr(
-            self.model.config.get_text_config(), "max_position_embeddings", None
-        )
+        text_config = self.model.config.get_text_config()
+        self._context = getattr(text_config, "max_position_embeddings", None)
         self._max_bytes = options.cache_mb * 2**20
         self._reuse = options.reuse
         self._prefixes: OrderedDict[tuple[Any, ...], Prefix] = OrderedDict()
@@ -72,26 +72,22 @@ class Engine:
         return inputs.to(self.model.device, self.model.dtype)
 
     def _text(self, request: Request) -> str:
-        chat = [
-            {
-                "role": message.role,
-                "content": [
-                    {"type": "text", "text": self._defuse(part)}
-                    if isinstance(part, str)
-                    else {"type": "image"}
-                    for part in message.parts
-                ],
-            }
-            for message in request.messages
-        ]
+        chat = []
+        for message in request.messages:
+            content = [self._content(part) for part in message.parts]
+            chat.append({"role": message.role, "content": content})
         text: str = self.processor.apply_chat_template(chat, add_generation_prompt=True)
-        return text + " " * bool(request.prefill and not text[-1].isspace()) + request.prefill
+        if request.prefill and not text[-1].isspace():
+            text += " "
+        return text + request.prefill
 
-    def _defuse(self, text: str) -> str:
-        """Keep text such as "<image>" from being read as a control token."""
+    def _content(self, part: str | Picture) -> dict[str, str]:
+        if not isinstance(part, str):
+            return {"type": "image"}
+        # Text such as "<image>" must not be read as a control token.
         for token in self.tokenizer.all_special_tokens:
-            text = text.replace(token, f"{token[0]} {token[1:]}")
-        return text
+            part = part.replace(token, f"{token[0]} {token[1:]}")
+        return {"type": "text", "text": part}
 
     def _special_tokens(self, text: str) -> dict[str, bool]:
         start = self.tokenizer.bos_token
@@ -122,30 +118,33 @@ class Engine:
     def _text_after_images(self, full: list[int], plain: list[int]) -> int:
         image = getattr(self.model.config, "image_token_id", None)
         pairs = enumerate(zip(reversed(full), reversed(plain[1:]), strict=False))
-        return next((i for i, (a, b) in pairs if a != b or a == image), len(plain) - 1)
+        for count, (expanded, unexpanded) in pairs:
+            if expanded != unexpanded or expanded == image:
+                return count
+        return len(plain) - 1
 
     def _generate(self, prefix: Prefix, members: list[tuple[Job, list[int]]]) -> None:
         prompts = [prefix.extend(prefix.root, tail) for _, tail in members]
-        drafts = [self._drafts(job.request) for job, _ in members]
-        known = [prefix.known(end) for end in prompts]
-        tips: dict[Draft, Token] = {
-            draft: end for end, group in zip(prompts, drafts, strict=True) for draft in group
-        }
+        running = []
+        tips: dict[Draft, Token] = {}  # the last token of each unfinished draft
+        for (job, _), end in zip(members, prompts, strict=True):
+            drafts = self._drafts(job.request)
+            running.append((job, drafts, prefix.head + end.depth, prefix.known(end)))
+            tips |= dict.fromkeys(drafts, end)
         with prefix.batch(self.model, prompts) as batch:
             while tips:
                 logits = batch.logits(list(dict.fromkeys(tips.values())))
                 for draft, tip in tips.items():
                     draft.choose(logits[tip])
-                for (job, _), group, end, cached in zip(
-                    members, drafts, prompts, known, strict=True
-                ):
+                previous, tips = tips, {}
+                for job, drafts, input_tokens, cached in running:
                     if job.future.done():
-                        tips = {draft: tip for draft, tip in tips.items() if draft not in group}
-                    elif all(draft.finish for draft in group):
-                        job.finish(_reply(group, prefix.head + end.depth, cached))
-                tips = {
-                    d: prefix.extend(tip, d.tokens[-1:]) for d, tip in tips.items() if not d.finish
-                }
+                        continue
+                    unfinished = [draft for draft in drafts if not draft.finish]
+                    for draft in unfinished:
+                        tips[draft] = prefix.extend(previous[draft], draft.tokens[-1:])
+                    if not unfinished:
+                        job.finish(_reply(drafts, input_tokens, cached))
 
     def _generate_plainly(self, job: Job) -> None:
         """For models whose state is more than keys and values for each token."""
@@ -169,9 +168,8 @@ class Engine:
 
     def _check_length(self, tokens: int) -> None:
         if self._context and tokens >= self._context:
-            raise ProviderError(
-                f"the prompt has {tokens} tokens, and the model takes {self._context}"
-            )
+            limit = self._context
+            raise ProviderError(f"the prompt has {tokens} tokens, and the model takes {limit}")
 
     def _trim(self) -> None:
         """Forget the oldest images first, and then the text after the newest."""
@@ -189,10 +187,6 @@ def _starts(tokens: list[int], start: tuple[int, ...]) -> bool:
 def _reply(drafts: Sequence[Draft], input_tokens: int, cached: int) -> Reply:
     written = sum(len(draft.tokens) for draft in drafts)
     return Reply([draft.completion() for draft in drafts], input_tokens, written, cached)
-
-
-def _best_device() -> str:
-    return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
 
 def _best_dtype(device: torch.device) -> torch.dtype:

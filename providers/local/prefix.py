@@ -55,9 +55,10 @@ class Prefix:
         if crossed or any(type(layer) is not DynamicLayer for layer in layers):
             return None
         shape = inputs["input_ids"].shape
-        head = {
-            k: v[:, :-tail] if getattr(v, "shape", None) == shape else v for k, v in inputs.items()
-        }
+        head = dict(inputs)
+        for name, value in inputs.items():
+            if getattr(value, "shape", None) == shape:  # it has one entry for each token
+                head[name] = value[:, :-tail]
         if hasattr(model.base_model, "rope_deltas"):
             model.base_model.rope_deltas = None
         cache = model(**head, use_cache=True, logits_to_keep=1).cache
@@ -71,21 +72,22 @@ class Prefix:
 
     def extend(self, token: Token, ids: Sequence[int]) -> Token:
         for id in ids:
-            token = token.children.get(id) or token.children.setdefault(
-                id, Token(id, token, token.depth + 1)
-            )
+            if id not in token.children:
+                token.children[id] = Token(id, token, token.depth + 1)
+            token = token.children[id]
         return token
 
     def known(self, end: Token) -> int:
         """How many tokens of a prompt were computed for an earlier one."""
-        return self._used * self.head + sum(token.state is not None for token in end.path())
+        head = self.head if self._used else 0
+        return head + sum(token.state is not None for token in end.path())
 
     def forget_text(self) -> None:
         self.root, self._stored = Token(-1, None, 0), 0
 
     @contextmanager
     def batch(self, model: Any, prompts: Sequence[Token]) -> Iterator["Batch"]:
-        """Keeps the prompts' tokens. Generated ones recur in another context, so they go."""
+        """Afterwards only the prompts' tokens are kept: generated ones recur in another context."""
         batch = Batch(model, self, prompts)
         yield batch
         wanted = {token for end in prompts for token in end.path()}
