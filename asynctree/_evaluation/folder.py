@@ -41,6 +41,14 @@ class Manifest(BaseModel):
 
     def joined(self, stored: Self, place: Path) -> Self:
         """This with the strategies of a stored run, if the two agree in all that they share."""
+        our_prompts, their_prompts = self.setup["prompts"][0], stored.setup["prompts"][0]
+        if our_prompts != their_prompts:  # no setting restores the version, so do not ask for that
+            raise ConfigError(
+                f"The results in {place} were made with version {their_prompts} of the prompts, "
+                f"and cannot be mixed with version {our_prompts}. They are unchanged, and "
+                "`asynctree show` and `asynctree merge` still read them. Start again with another "
+                "--out, or finish the run with the release of asynctree that began it."
+            )
         ours, theirs = self._settings(), stored._settings()
         if changed := [name for name in ours if name in theirs and ours[name] != theirs[name]]:
             raise ConfigError(
@@ -106,8 +114,8 @@ class Folder:
         except (OSError, sqlite3.Error) as error:
             raise ConfigError(f"Cannot use the run folder {path}: {error}") from None
 
-    def select(self, items: Iterable[Item]) -> int:
-        """Make these the run's items, and count them. If one is bad, the old ones stay."""
+    def select(self, items: Iterable[Item]) -> None:
+        """Make these the run's items. If one is bad, the old ones stay."""
         count, missing = 0, []
         with replacing(self.path / "items.jsonl") as file:
             for item in items:
@@ -123,7 +131,6 @@ class Folder:
                 raise ConfigError("There are no questions to run.")
             with replacing(self.path / "run.json") as manifest:
                 manifest.write(self.manifest.model_dump_json(indent=2) + "\n")
-        return count
 
     def items(self) -> Iterator[Item]:
         with (self.path / "items.jsonl").open(encoding="utf-8") as file:
@@ -144,8 +151,9 @@ class Folder:
     def add(self, record: Record) -> None:
         with (self.path / "results.jsonl").open("a+b") as file:
             file.seek(max(file.tell() - 1, 0))
-            torn = file.read(1) not in (b"", b"\n")  # by a kill
-            file.write(b"\n" * torn + record.model_dump_json().encode() + b"\n")
+            # A process that was killed may have left half a line.
+            start = b"" if file.read(1) in (b"", b"\n") else b"\n"
+            file.write(start + record.model_dump_json().encode() + b"\n")
         self._remember(record)
 
     def search_file(self, key: str) -> Path:
@@ -229,4 +237,4 @@ def _read_records(path: Path) -> Iterator[Record]:
                 try:
                     yield Record.model_validate_json(line)
                 except ValidationError:
-                    continue  # torn by a kill, so its item runs again
+                    continue  # half a line from a killed process, so its item runs again
