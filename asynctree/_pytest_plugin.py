@@ -35,20 +35,21 @@ def asynctree_replay(request: pytest.FixtureRequest) -> Iterator[Path]:
 
     Record them with --asynctree-record.
     """
-    from .testing.replay import Tape  # every pytest run loads this module, so it imports little
+    # Imported late, because every pytest run loads this module.
+    from .testing.replay import RecordingForTest
 
     test = request.node
     names = [node.name for node in test.listchain() if isinstance(node, pytest.Class | pytest.Item)]
     target = "::".join([os.path.relpath(test.path, request.config.invocation_params.dir), *names])
-    tape = Tape(
+    recording = RecordingForTest(
         test.path.parent / "recordings" / test.path.stem,
         ".".join(names),
         record=request.config.getoption(_FLAG),
         remedy=f"To record it, run: pytest {_FLAG} {shlex.quote(target)}",
     )
-    with tape.in_every_solver():
-        yield tape.path
+    with recording.in_every_solver():
+        yield recording.path
     if test.stash.get(_PASSED, False):  # a test that ended early may need what it did not reach
-        if tape.error:
-            pytest.fail(f"The test passed, but: {tape.error}", pytrace=False)
-        tape.drop_stale()
+        if recording.error:
+            pytest.fail(f"The test passed, but: {recording.error}", pytrace=False)
+        recording.drop_stale()

@@ -12,7 +12,7 @@ from .._calls.recording import Cache, opened
 from .._calls.stores import KINDS, Entry, as_lines, portable
 from .._config import read_config
 from ..errors import ConfigError
-from .options import CacheDir, ConfigFile, printable
+from .options import CacheDir, ConfigFile, printable, write_file
 
 app = typer.Typer(help="Look into a cache, export it or empty it.", no_args_is_help=True)
 
@@ -43,14 +43,18 @@ def export(cache: CacheDir = None, config: ConfigFile = None, out: Out = None) -
     first: dict[str, Entry] = {}
     repeats = 0
     for entry in _entries(found):
-        repeats += first.setdefault(portable(entry["key"]), entry) is not entry
+        key = portable(entry["key"])
+        if key in first:
+            repeats += 1
+        else:
+            first[key] = entry
     if not first:
         raise ConfigError(f"Nothing is recorded at {found.path}.")
     if repeats:
         typer.echo(f"Left out {repeats} calls that were repeated at another endpoint.", err=True)
     lines = as_lines(first.values())
     if out:
-        _save(out, lines)
+        write_file(out, lines)
     else:
         typer.echo(lines, nl=False)
 
@@ -80,11 +84,3 @@ def _locate(path: Path | None, config: Path | None) -> Cache:
 def _entries(cache: Cache) -> Iterator[Entry]:
     with opened(cache) as store:
         yield from store.entries()
-
-
-def _save(out: Path, lines: bytes) -> None:
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(lines)
-    except OSError as error:
-        raise ConfigError(f"Cannot write {out}: {error.strerror}.") from None

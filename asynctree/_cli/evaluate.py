@@ -11,7 +11,7 @@ from .._calls.meter import Budget
 from .._config import resolve
 from .._solver import Solver
 from ..errors import AsyncTreeError, ConfigError
-from .options import CacheDir, ConfigFile, Models
+from .options import CacheDir, ConfigFile, Models, write_file
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 PublishedFile = Annotated[
@@ -69,9 +69,8 @@ def evaluate(
 
     async def run(folder: Folder) -> None:
         count = sum(1 for _ in evaluation.pending(folder))
-        async with aclosing(
-            evaluation.run(folder, concurrency=concurrency, total=budget)
-        ) as records:
+        records = evaluation.run(folder, concurrency=concurrency, total=budget)
+        async with aclosing(records):
             await scoreboard.watch(records, count)
 
     with Folder.open(out, evaluation.manifest(part)) as folder:
@@ -113,14 +112,14 @@ def show(
 
     with Folder.open(folder) as run:
         page = render(run, item, strategy)
-    try:
-        out.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise ConfigError(f"Cannot write {out}: {error.strerror}.") from None
+    write_file(out, page.encode())
 
 
 def _total(limits: list[str] | None) -> Budget | None:
-    fields: dict[str, Any] = dict(limit.partition("=")[::2] for limit in limits or ())
+    fields: dict[str, Any] = {}
+    for limit in limits or ():
+        name, _, amount = limit.partition("=")
+        fields[name] = amount
     try:
         return Budget(**fields) if fields else None
     except ConfigError as error:

@@ -16,7 +16,7 @@ from ..report.wording import plural, printable, spend
 _MAX_ROWS = 30
 _OTHER_ROWS = 6
 _MAX_WIDTH = 120
-_ROOMY = 80
+_WIDTH_FOR_AGENTS = 80
 _MAX_GUIDES = 8
 _ANSWER_WIDTH = 24
 _AGENT_WIDTH = 22
@@ -50,18 +50,18 @@ class LiveView:
         tree, leader = Tree(list(self._nodes.copy().values())), self._leader
         width = min(options.max_width, _MAX_WIDTH)
         rows = min(console.height - _OTHER_ROWS, _MAX_ROWS)
-        self._spinner.text = _standing(leader)
+        self._spinner.text = _leader_line(leader)
         usage = self._usage.model_copy(update={"seconds": time.monotonic() - self._started})
         totals = " · ".join([plural(len(tree.nodes) - 1, "node"), *spend(usage)])
         yield one_line(tree.root.text, width, "bold")
-        yield from _Sketch(tree, _leading_chain(tree, leader), rows).lines(width)
+        yield from _VisibleTree(tree, _leading_chain(tree, leader), rows).lines(width)
         yield Text()
         yield self._spinner
         yield Text.assemble("  ", one_line(totals, width - 2, "dim"))
         yield Text.assemble("  ", one_line(self.hint, width - 2, "dim"))
 
 
-def _standing(leader: LeaderEvent | None) -> Text:
+def _leader_line(leader: LeaderEvent | None) -> Text:
     if not leader:
         return Text("No answer yet")
     answer = one_line(leader.answer, _ANSWER_WIDTH, "bold green")
@@ -73,7 +73,7 @@ def _leading_chain(tree: Tree, leader: LeaderEvent | None) -> list[Node]:
     return tree.chain(max(ends, key=lambda node: node.reward or 0)) if ends else []
 
 
-class _Sketch:
+class _VisibleTree:
     """As much of a tree as fits: the leading chain, then the newest nodes with their ancestors."""
 
     def __init__(self, tree: Tree, chain: Sequence[Node], rows: int) -> None:
@@ -107,7 +107,7 @@ class _Sketch:
         left = Text.assemble((guides, "dim"), _reward(node.reward))
         tail = self._tail(node, style)
         agent = Text()
-        if self._several_agents and width >= _ROOMY:
+        if self._several_agents and width >= _WIDTH_FOR_AGENTS:
             name = (node.agent or "").rpartition("/")[2]
             agent = Text.assemble("  ", one_line(name, _AGENT_WIDTH, "dim"))
         text = f"{node.text} ⇒ {node.observation}" if node.observation else node.text

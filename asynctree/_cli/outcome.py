@@ -8,7 +8,7 @@ from rich.text import Text
 
 from .._result import Result
 from .._tree import Node
-from ..report.wording import ending, printable, spend, split_step
+from ..report.wording import ending, printable, spend, split_step, vote_weight
 
 _MAX_VOTES = 5
 _MAX_WIDTH = 120
@@ -39,10 +39,9 @@ def _rows(result: Result[Any]) -> list[tuple[str, Text]]:
 
 
 def _votes(votes: dict[str, float]) -> Text:
-    parts = [
-        Text.assemble(printable(answer), (f" ({round(weight, 2):g})", "dim"))
-        for answer, weight in votes.items()
-    ]
+    parts = []
+    for answer, weight in votes.items():
+        parts.append(Text.assemble(printable(answer), (f" ({vote_weight(weight)})", "dim")))
     if len(parts) > _MAX_VOTES:
         parts[_MAX_VOTES:] = [Text(f"and {len(parts) - _MAX_VOTES} more", "dim")]
     return Text(", ").join(parts)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from rich import box, progress
@@ -47,8 +46,10 @@ async def watch(records: AsyncIterable[Record], count: int) -> None:
         task = bar.add_task("", total=count)
         async for record in records:
             sent.requests += record.sent.requests
-            costs = sent.cost, record.sent.cost
-            sent.cost = None if None in costs else sum(filter(None, costs))
+            if sent.cost is None or record.sent.cost is None:
+                sent.cost = None
+            else:
+                sent.cost += record.sent.cost
             if record.correct is not None and record.status != "unfinished":
                 shares[record.strategy].add(record.correct)
             spend = f"{sent.requests} requests" + (f", ${sent.cost:.4f}" if sent.cost else "")
@@ -88,8 +89,11 @@ def _scoring(summary: Summary, scoring: str) -> str:
 def _tables(summary: Summary, published: Published | None) -> Iterator[Table]:
     yield _table("strategy", _accuracy_rows(summary, published))
     yield _table("a question", {name: _spend_row(row) for name, row in summary.items()})
-    for name, rows in _breakdowns(summary):
-        yield _table(f"by {name}", rows)
+    fullest = max(summary.values(), key=lambda row: row["labelled"])
+    for name, groups in fullest["breakdown"].items():
+        if 1 < len(groups) <= _MAX_GROUPS:  # a wider one is only in summary.json
+            rows = {key: _group_row(row, name, groups) for key, row in summary.items()}
+            yield _table(f"by {name}", rows)
 
 
 def _accuracy_rows(summary: Summary, published: Published | None) -> dict[str, dict[str, str]]:
@@ -120,14 +124,6 @@ def _spend_row(row: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _breakdowns(summary: Summary) -> Iterator[tuple[str, dict[str, dict[str, str]]]]:
-    """Those narrow enough for a terminal. summary.json has them all."""
-    fullest = max(summary.values(), key=lambda row: row["labelled"])
-    for name, groups in fullest["breakdown"].items():
-        if 1 < len(groups) <= _MAX_GROUPS:
-            yield name, {key: _group_row(row, name, groups) for key, row in summary.items()}
-
-
 def _group_row(row: dict[str, Any], name: str, groups: Iterable[str]) -> dict[str, str]:
     own = row["breakdown"].get(name, {})
     return {group: f"{own[group]['accuracy']:.1%}" if group in own else "" for group in groups}
@@ -155,16 +151,21 @@ def _table(corner: str, rows: dict[str, dict[str, str]]) -> Table:
 
 def _remarks(summary: Summary) -> Iterator[str]:
     for name, row in summary.items():
-        yield from (f"{name}: {row[key]} {remark}." for key, remark in _REMARKS.items() if row[key])
+        for key, remark in _REMARKS.items():
+            if row[key]:
+                yield f"{name}: {row[key]} {remark}."
 
 
 def _failures(folder: Folder) -> Iterator[str]:
-    records = (record for _, records in folder.outcomes() for record in records.values())
-    failed = (record for record in records if record and record.status == "failed")
-    for record in islice(failed, _MAX_LISTED):
-        yield f"  {record.id} ({record.strategy}): {record.error}"
-    if next(failed, None):
-        yield "  answers.csv lists the other failures."
+    listed = 0
+    for _, records in folder.outcomes():
+        for record in records.values():
+            if record and record.status == "failed":
+                if listed == _MAX_LISTED:
+                    yield "  answers.csv lists the other failures."
+                    return
+                listed += 1
+                yield f"  {record.id} ({record.strategy}): {record.error}"
 
 
 def _say(console: Console, lines: list[str]) -> None:

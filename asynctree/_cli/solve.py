@@ -18,12 +18,12 @@ from .._calls.meter import Budget
 from .._events import Event, ToolEvent
 from .._result import Result
 from .._solver import Solver
-from ..errors import NoAnswerError
+from ..errors import ConfigError, NoAnswerError
 from ..images import Picture, fetch_image, load_pictures
 from ..report import page
 from .live import LiveView
 from .logs import log_event, logging_to
-from .options import CacheDir, ConfigFile, Models, printable
+from .options import CacheDir, ConfigFile, Models, printable, write_file
 from .outcome import print_result
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -80,7 +80,7 @@ def solve(
             typer.echo(outcome.model_dump_json(indent=2, ensure_ascii=True))
         else:
             print_result(outcome)
-    finally:  # a closed pipe must not cost the report, nor the other way round
+    finally:  # write the report even if standard output is a closed pipe
         saved = report is None or _save(report, search.page(outcome))
     if search.interrupted:
         raise typer.Exit(_INTERRUPTED)
@@ -171,10 +171,9 @@ class _WatchedSearch:
 def _save(path: Path, html: str) -> bool:
     """Write the report, or else keep it in a temporary file: the search was paid for."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(html, encoding="utf-8")
-    except OSError as error:
-        typer.echo(printable(f"Error: Cannot write {path}: {error.strerror}."), err=True)
+        write_file(path, html.encode())
+    except ConfigError as error:
+        typer.echo(printable(f"Error: {error}"), err=True)
         with suppress(OSError), tempfile.NamedTemporaryFile(suffix=".html", delete=False) as spare:
             spare.write(html.encode())
             spare.flush()

@@ -83,7 +83,7 @@ def _chartx_files(root: Path) -> Iterator[Item]:
                 f"{row['chart_type']}/{row['imgname']}",
                 [_unzipped(archive, row["img"]) if unzip else path],
                 task["input"],
-                str(task["output"] if "output" in task else task["ouput_put"]),  # so in the data
+                str(task["output"] if "output" in task else task["ouput_put"]),  # the data's typo
                 groups={"chart type": [row["chart_type"]]},
             )
 
@@ -100,11 +100,12 @@ def _within_five_percent(item: Item, answer: str) -> bool:
     numbers = [(number(canonical(answer)), number(canonical(gold)))]
     if not all(map(_SCALE.search, (answer, gold))):  # a scale word on one side only is a unit
         numbers.append((number(answer), number(gold)))
-    return same_answer(item, answer) or any(
-        abs(ours - theirs) <= abs(theirs) * Decimal("0.05")
-        for ours, theirs in numbers
-        if ours is not None and theirs is not None
-    )
+    for ours, theirs in numbers:
+        if ours is None or theirs is None:
+            continue
+        if abs(ours - theirs) <= abs(theirs) * Decimal("0.05"):
+            return True
+    return same_answer(item, answer)
 
 
 def _grab_files(root: Path) -> Iterator[Item]:

@@ -109,9 +109,8 @@ def _header(text: IO[str], file: Path) -> tuple[int, str, list[str]]:
     """Read up to the line that names the columns, which also shows the delimiter."""
     for number, line in zip(range(1, _HEADER_WITHIN + 1), text, strict=False):
         for delimiter in ",;\t|":
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
+            reader = csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
+            cells = next(reader, [])
             if {"image", "question"} <= _named((cell, "") for cell in cells).keys():
                 return number, delimiter, cells
     raise ConfigError(f"{file} needs a header line with the columns `image` and `question`.")
@@ -136,8 +135,8 @@ def _named(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """A row under our names for its columns, however they were typed."""
     row = {_column(name): value for name, value in cells}
     for ours, names in _NAMES.items():
-        if name := next((name for name in names if name in row), None):
-            row[ours] = row[name]
+        if present := [name for name in names if name in row]:
+            row[ours] = row[present[0]]
     return row
 
 

@@ -50,9 +50,8 @@ def _find(folder: Folder, item_id: str, strategy: str | None) -> tuple[Item, Rec
     if strategy is None and len(names) == 1:
         strategy = names[0]
     if strategy not in names:
-        raise ConfigError(
-            f"Choose one of this run's strategies with --strategy: {', '.join(names)}."
-        )
+        listed = ", ".join(names)
+        raise ConfigError(f"Choose one of this run's strategies with --strategy: {listed}.")
     item = next((item for item in folder.items() if item.id == item_id), None)
     if not item or not (record := folder.record(item, strategy)):
         raise ConfigError(f"{strategy} has no result for {item_id!r}. answers.csv lists the ids.")

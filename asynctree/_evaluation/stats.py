@@ -48,7 +48,7 @@ class Paired:
         return (self.wins - self.losses) / self.n
 
     def interval(self) -> tuple[float, float]:
-        """Agresti and Min's 95% interval, which stays honest when few items differ."""
+        """Agresti and Min's 95% interval, which keeps its coverage when few items differ."""
         n, lead = self.n + 2, self.wins - self.losses
         half = _Z * math.sqrt(self.wins + self.losses + 1 - lead**2 / n)
         return max((lead - half) / n, -1), min((lead + half) / n, 1)

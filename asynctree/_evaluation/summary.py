@@ -54,24 +54,19 @@ class _Figures:
 
     def as_json(self) -> dict[str, Any]:
         counts = ("n", "failed", "cut_short", "with_notes", "unfinished", "not_run")
-        spent = self._spent
+        spent, credit = self._spent, self._share.right + self._guessed
         return {
             **{name: int(self._counts[name]) for name in counts},
             "labelled": self._share.n,
             "accuracy": self._share.accuracy,
-            "with_guesses": (self._share.right + self._guessed) / self._share.n
-            if self._guessed
-            else None,
+            "with_guesses": credit / self._share.n if self._guessed else None,
             "interval": self._share.interval(),
             "versus_direct": _comparison(self._paired),
             **{name: int(spent[name]) for name in ("requests", "input_tokens", "output_tokens")},
             "cost": spent["cost"] if self._priced and spent["requests"] else None,
             "latency": {"median": self._seconds.at(0.5), "p95": self._seconds.at(0.95)},
             "confidence": {"auroc": self._calibration.auroc(), "brier": self._calibration.brier()},
-            "breakdown": {
-                name: {key: {"n": s.n, "accuracy": s.accuracy} for key, s in sorted(shares.items())}
-                for name, shares in self._groups.items()
-            },
+            "breakdown": {name: _breakdown(shares) for name, shares in self._groups.items()},
         }
 
     def _add_verdict(self, item: Item, record: Record, correct: bool) -> None:
@@ -102,6 +97,10 @@ def summarize(folder: Folder) -> Summary:
     with replacing(folder.path / "summary.json") as file:
         file.write(json.dumps(summary, indent=2) + "\n")
     return summary
+
+
+def _breakdown(shares: dict[str, Share]) -> dict[str, Any]:
+    return {key: {"n": one.n, "accuracy": one.accuracy} for key, one in sorted(shares.items())}
 
 
 def _comparison(paired: Paired) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
 from .markup import Content, Gallery, Html, bar, join, tag
 from .outline import Outline, observation, step_text
-from .wording import ending, plural, spend
+from .wording import ending, plural, spend, vote_weight
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{}'"
 _LONG_QUESTION = 160
@@ -45,7 +45,18 @@ def page(
     images: ImageSource | None = None,
     drawings: Mapping[str, Picture] | None = None,
 ) -> str:
-    """The page of a search that reached no answer. `Result.to_html` gives that of one that did."""
+    """The page of a search that reached no answer. `Result.to_html` gives that of one that did.
+
+    Args:
+        question: The page's heading.
+        tree: The search as far as it got, such as `NoAnswerError.tree`.
+        error: Why there is no answer. A `NoAnswerError` also shows what was spent.
+        images: The question's images, in any form that `solve` takes.
+        drawings: What the tools drew, by `Picture.key`. A `ToolEvent` carries each.
+
+    Returns:
+        One HTML document that needs no network.
+    """
     gallery = Gallery(drawings or {})
     usage = error.usage if isinstance(error, NoAnswerError) else None
     return _document(
@@ -129,10 +140,10 @@ def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -
 
 
 def _answer(result: Answered) -> Html:
-    long = " long" * (len(result.answer) > _LONG_ANSWER)
+    classes = "final long" if len(result.answer) > _LONG_ANSWER else "final"
     return tag(
         "div",
-        tag("div", tag("h2", "Answer"), tag("p", result.answer, class_=f"final{long}")),
+        tag("div", tag("h2", "Answer"), tag("p", result.answer, class_=classes)),
         tag("div", tag("h2", "Confidence"), tag("p", f"{result.confidence:.0%}", class_="sure")),
         class_="verdict",
     )
@@ -140,16 +151,11 @@ def _answer(result: Answered) -> Html:
 
 def _votes(result: Answered) -> Html:
     total = sum(result.votes.values()) or 1
-    rows = [
-        tag(
-            "li",
-            tag("span", answer),
-            bar(weight / total),
-            tag("span", f"{round(weight, 2):g}", class_="weight"),
-            class_=answer == result.answer and "won",
-        )
-        for answer, weight in result.votes.items()
-    ]
+    rows = []
+    for answer, weight in result.votes.items():
+        figure = tag("span", vote_weight(weight), class_="weight")
+        won = "won" if answer == result.answer else None
+        rows.append(tag("li", tag("span", answer), bar(weight / total), figure, class_=won))
     return join(tag("h2", "Votes"), tag("ul", rows, class_="votes"))
 
 
@@ -170,11 +176,10 @@ def _search(tree: Tree, chain: Sequence[Node], gallery: Gallery) -> Html:
     heading = tag("h2", "Search tree"), tag("p", " · ".join(size), class_="quiet")
     if not tree.root.children:
         return tag("section", tag("header", heading), class_="card search")
-    buttons = [
-        tag("button", label, type="button", data_open=which)
-        for which, label in _TREE_BUTTONS.items()
-        if chain or which != "chosen"
-    ]
+    buttons = []
+    for which, label in _TREE_BUTTONS.items():
+        if chain or which != "chosen":
+            buttons.append(tag("button", label, type="button", data_open=which))
     return tag(
         "section",
         tag("header", heading, tag("div", buttons, class_="controls", hidden=True)),

@@ -25,12 +25,12 @@ def join(*content: Content) -> Html:
 
 def opening(name: str, /, **attributes: object) -> Html:
     """A start tag. `class_` gives `class`, `aria_label` gives `aria-label`, and False nothing."""
-    pairs = (
-        f' {key.rstrip("_").replace("_", "-")}="{"" if value is True else _escape(value)}"'
-        for key, value in attributes.items()
-        if value is not None and value is not False
-    )
-    return Html(f"<{name}{''.join(pairs)}>")
+    start = name
+    for key, value in attributes.items():
+        if value is not None and value is not False:
+            text = "" if value is True else _escape(value)
+            start += f' {key.rstrip("_").replace("_", "-")}="{text}"'
+    return Html(f"<{start}>")
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Html:
@@ -53,7 +53,8 @@ class Gallery:
         if picture.key in self._ids:
             return tag("img", alt=alt, data_copy_of=self._ids[picture.key])
         name = self._ids[picture.key] = f"picture-{len(self._ids)}"
-        picture = _within_reason(picture)
+        if len(picture.data) > _MAX_IMAGE_BYTES:
+            picture = Picture.encode(picture.key, within(picture.open(), _SHRUNK_SIDE), lossy=True)
         source = f"data:{picture.media_type};base64,{picture.base64.decode()}"
         return tag("img", alt=alt, id=name, src=source)
 
@@ -72,9 +73,3 @@ def _markup(part: str | Iterable[Content]) -> str:
 
 def _escape(value: object) -> str:
     return html.escape(printable(value))
-
-
-def _within_reason(picture: Picture) -> Picture:
-    if len(picture.data) <= _MAX_IMAGE_BYTES:
-        return picture
-    return Picture.encode(picture.key, within(picture.open(), _SHRUNK_SIDE), lossy=True)

@@ -59,7 +59,7 @@ class Outline:
     def _open(self, node: Node) -> Html:
         chosen = node.id in self._chosen
         flags = {"chosen": chosen, "leaf": not node.children, "deep": node.depth > _MAX_INDENT}
-        classes = " ".join(["node", *filter(flags.get, flags)])
+        classes = " ".join(["node", *(name for name, applies in flags.items() if applies)])
         text = tag("span", step_text(node), class_="text")
         cells = [self._agent(node), *(_figure(node, name) for name in self._columns)]
         row = text, tag("span", self._badges(node), class_="badges")

@@ -24,7 +24,11 @@ def printable(text: object) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def vote_weight(weight: float) -> str:
+    return f"{round(weight, 2):g}"
 
 
 def ending(reason: StopReason) -> str:

@@ -12,15 +12,21 @@ from .._provider import Completion, Profile, Reply, Request
 Line: TypeAlias = str | float | Completion | Exception
 Script: TypeAlias = Callable[[Request], Line | Awaitable[Line]]
 
-_FLOOR = 1e-9
+_MIN_PROBABILITY = 1e-9
 
 
 class FakeProvider:
-    """Pass it as `model=`. It keeps every request in `requests`.
+    """A provider that gives scripted replies. Pass it as `model=`.
 
-    `replies` is one reply, a list that repeats, or a function of the request, sync or async. A
-    reply is text, a `Completion`, or an exception to raise. Requests for a verdict go to
-    `verdicts` in the same way, where a number is the probability of Yes.
+    Args:
+        replies: One reply, a list that repeats, or a function of the request, sync or async. A
+            reply is text, a `Completion`, or an exception to raise.
+        verdicts: The same for requests for a Yes or No, where a number is the probability of Yes.
+        name: The model's name in results and recordings.
+        profile: The abilities that it claims. By default those of `Profile()`.
+
+    Attributes:
+        requests: Every request that it was sent, in order.
     """
 
     def __init__(
@@ -38,13 +44,16 @@ class FakeProvider:
         self._verdicts = _as_script(verdicts)
 
     async def complete(self, request: Request) -> Reply:
+        """Keep `request`, and give the next scripted reply for each of its `n` samples."""
         self.requests.append(request)
         is_verdict = request.logprobs > 1 or "Reply Yes or No." in request.messages[-1].text
         script = self._verdicts if is_verdict else self._replies
         completions = []
         for index in range(request.n):
             line = script(replace(request, n=1, seed=(request.seed or 0) + index))
-            completions.append(_complete(await line if inspect.isawaitable(line) else line))
+            if inspect.isawaitable(line):
+                line = await line
+            completions.append(_complete(line))
         return Reply(completions)
 
 
@@ -68,5 +77,5 @@ def _complete(line: Line) -> Completion:
         return Completion(line)
     odds = {"Yes": line, "No": 1 - line}
     word = max(odds, key=odds.__getitem__)
-    first_token = [(token, math.log(max(p, _FLOOR))) for token, p in odds.items()]
+    first_token = [(token, math.log(max(p, _MIN_PROBABILITY))) for token, p in odds.items()]
     return Completion(f"{word} {100 * odds[word]:.0f}", first_token=first_token)

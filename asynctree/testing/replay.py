@@ -15,8 +15,15 @@ from ..errors import AsyncTreeError, ReplayMiss
 _MAX_NAME = 80
 
 
-class Tape(Recording):
-    """Remembers which entries a test asked for, and whether any was missing."""
+class RecordingForTest(Recording):
+    """Remembers which entries a test asked for, and whether any was missing.
+
+    Args:
+        folder: Where the recordings of the test's file are kept.
+        name: The test's name, from which the file's is made.
+        record: Whether to make the calls that are not yet recorded.
+        remedy: What a `ReplayMiss` tells the user to do.
+    """
 
     def __init__(self, folder: Path, name: str, *, record: bool, remedy: str) -> None:
         self.path = folder / f"{_file_name(name)}.jsonl"
@@ -46,6 +53,7 @@ class Tape(Recording):
         return self._miss
 
     def drop_stale(self) -> None:
+        """After recording, remove the entries that the test no longer asks for."""
         if not self.replaying and self.path.exists():
             with opened(self._cache, writable=True) as store:
                 store.remove({entry["key"] for entry in store.entries()} - self._asked)
