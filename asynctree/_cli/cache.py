@@ -40,17 +40,13 @@ def stats(cache: CacheDir = None, config: ConfigFile = None) -> None:
 def export(cache: CacheDir = None, config: ConfigFile = None, out: Out = None) -> None:
     """Write a cache as JSON Lines, the format of pytest recordings."""
     found = _locate(cache, config)
+    entries = list(_entries(found))
     first: dict[str, Entry] = {}
-    repeats = 0
-    for entry in _entries(found):
-        key = portable(entry["key"])
-        if key in first:
-            repeats += 1
-        else:
-            first[key] = entry
+    for entry in entries:
+        first.setdefault(portable(entry["key"]), entry)
     if not first:
         raise ConfigError(f"Nothing is recorded at {found.path}.")
-    if repeats:
+    if repeats := len(entries) - len(first):
         typer.echo(f"Left out {repeats} calls that were repeated at another endpoint.", err=True)
     lines = as_lines(first.values())
     if out:

@@ -14,7 +14,6 @@ from .._evaluation.plot import plot
 from .._evaluation.published import Published
 from .._evaluation.stats import Share
 from .._evaluation.summary import Summary, summarize
-from .._usage import Spend
 from ..errors import ConfigError
 from .options import printable
 
@@ -33,7 +32,7 @@ _REMARKS = {
 async def watch(records: AsyncIterable[Record], count: int) -> None:
     """Draw a progress bar on stderr until the records end."""
     shares: dict[str, Share] = defaultdict(Share)
-    sent = Spend(cost=0)
+    requests, cost, priced = 0, 0.0, True
     bar = progress.Progress(
         progress.BarColumn(20),
         progress.MofNCompleteColumn(),
@@ -45,14 +44,12 @@ async def watch(records: AsyncIterable[Record], count: int) -> None:
     with bar:
         task = bar.add_task("", total=count)
         async for record in records:
-            sent.requests += record.sent.requests
-            if sent.cost is None or record.sent.cost is None:
-                sent.cost = None
-            else:
-                sent.cost += record.sent.cost
+            requests += record.sent.requests
+            cost += record.sent.cost or 0
+            priced &= record.sent.cost is not None
             if record.correct is not None and record.status != "unfinished":
                 shares[record.strategy].add(record.correct)
-            spend = f"{sent.requests} requests" + (f", ${sent.cost:.4f}" if sent.cost else "")
+            spend = f"{requests} requests" + (f", ${cost:.4f}" if priced and cost else "")
             scores = (f"{name} {share.accuracy:.0%}" for name, share in shares.items())
             bar.update(task, advance=1, description=printable(", ".join([spend, *scores])))
 

@@ -8,19 +8,8 @@ from .pheromone import Pheromone
 from .visuothink import VisuoThink
 from .vrest import ToT, VReST
 
-_ALL: list[type[Strategy]] = [
-    Auto,
-    VReST,
-    Pheromone,
-    VisuoThink,
-    Direct,
-    CoT,
-    Vote,
-    BestOfN,
-    ToT,
-    Cantor,
-]
-BY_NAME = {strategy.name: strategy for strategy in _ALL}
+_ALL = (Auto, VReST, Pheromone, VisuoThink, Direct, CoT, Vote, BestOfN, ToT, Cantor)
+BY_NAME: dict[str, type[Strategy]] = {strategy.name: strategy for strategy in _ALL}
 
 __all__ = [
     "Auto",

@@ -57,7 +57,9 @@ def test_the_commands():
 
 
 def test_a_crash_shows_no_locals():
-    crash = "import asynctree.cli as cli; cli.app.command('x')(lambda: [k := 'sk' + '-key', 1 / 0])"
+    crash = (
+        "import asynctree._cli as cli; cli.app.command('x')(lambda: [k := 'sk' + '-key', 1 / 0])"
+    )
     command = [sys.executable, "-c", f"{crash}; cli.main()", "x"]
     ran = subprocess.run(command, capture_output=True, text=True)
     assert "ZeroDivisionError" in ran.stderr
@@ -255,7 +257,7 @@ class TestOnATerminal:
     def test_a_second_ctrl_c_does_not_wait_for_threads(self, server):
         server.script = stall = Stall()
         busy = "import threading; threading.Thread(target=threading.Event().wait).start()"
-        program = f"{busy}; from asynctree.cli import main; main()"
+        program = f"{busy}; from asynctree._cli import main; main()"
         with Terminal([sys.executable, "-c", program, "solve", "chart.png", QUESTION]) as terminal:
             until(lambda: terminal.raw() and stall.waiting)
             terminal.process.send_signal(signal.SIGINT)

@@ -36,6 +36,10 @@ class Turn:
         return [*self.parent.path, self] if self.parent else []
 
     @property
+    def changed_state(self) -> bool:
+        return self.parent is not None and self.state != self.parent.state
+
+    @property
     def end(self) -> "Turn":
         """Where its rollout has got to."""
         return self.greedy.end if self.greedy else self
@@ -130,7 +134,11 @@ class Actor:
         return parent.children[-1]
 
     async def _act(self, turns: Sequence[Turn]) -> None:
-        effects = {turn: self._effect(turn.action, turn.state) for turn in turns if turn.action}
+        effects = {}
+        for turn in turns:
+            if turn.action:  # equal actions on equal states share one effect
+                effect = Effect(self.scene, turn.action, turn.state)
+                effects[turn] = self._effects.setdefault(effect.key, effect)
         records = await self.run.observe([(one.request, one.record) for one in effects.values()])
         recorded = dict(zip(effects, records, strict=True))
         for turn in turns:
@@ -139,15 +147,11 @@ class Actor:
             elif record := recorded[turn]:
                 self._commit(turn, record, effects[turn].picture(record))
 
-    def _effect(self, action: Json, state: Json) -> Effect:
-        effect = Effect(self.scene, action, state)
-        return self._effects.setdefault(effect.key, effect)
-
     def _commit(self, turn: Turn, record: Json, picture: Picture | None) -> None:
         turn.state = turn.state | record["state"]
         turn.picture = picture if self.images else None
         if record["solved"] and isinstance(self.scene, Puzzle):
-            moved = [t for t in turn.path if t is turn or (t.parent and t.state != t.parent.state)]
+            moved = [one for one in turn.path if one.changed_state or one is turn]
             turn.node.answer = self.scene.route([one.action for one in moved if one.action])
             self.run.stop_reason = "solved"
         self.run.observed(turn.node, record["text"], turn.picture)

@@ -33,8 +33,7 @@ class Board:
         self._pen.ellipse(_box(x, y, 0.8), outline=colour, width=7)
 
     def write(self, x: float, y: float, text: str) -> None:
-        if text:
-            self._pen.text(_box(x, y, 0)[:2], text, "black", self._font, anchor="mm")
+        self._pen.text(_box(x, y, 0)[:2], text, "black", self._font, anchor="mm")
 
     def png(self) -> bytes:
         file = io.BytesIO()
