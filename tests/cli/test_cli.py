@@ -57,10 +57,8 @@ def test_the_commands():
 
 
 def test_a_crash_shows_no_locals():
-    crash = (
-        "import asynctree._cli as cli; cli.app.command('x')(lambda: [k := 'sk' + '-key', 1 / 0])"
-    )
-    command = [sys.executable, "-c", f"{crash}; cli.main()", "x"]
+    crash = "import asynctree._cli as cli; c.app.command('x')(lambda: [k := 'sk' + '-key', 1 / 0])"
+    command = [sys.executable, "-c", f"{crash}; c.main()", "x"]
     ran = subprocess.run(command, capture_output=True, text=True)
     assert "ZeroDivisionError" in ran.stderr
     assert "sk-key" not in ran.stderr
