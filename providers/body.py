@@ -20,17 +20,20 @@ class Encoder:
     """Keeps the base64 of recent images only, so that waiting questions do not double in size."""
 
     def __init__(self) -> None:
-        self._recent: dict[Picture, bytes] = {}
+        self._recent: dict[tuple[bytes, Picture], bytes] = {}
         self._turn = anyio.Lock(fast_acquire=True)
 
-    async def encode(self, picture: Picture) -> bytes:
-        if (data := self._recent.get(picture)) is None:
+    async def encode(self, before: bytes, picture: Picture) -> bytes:
+        """The image, joined to the text `before` it: that seldom varies, and it saves a write."""
+        if (data := self._recent.get((before, picture))) is None:
             # One for each turn of the loop, or a burst of requests would hold all their copies.
             async with self._turn:
-                data = self._recent.get(picture) or base64.b64encode(picture.data)
+                data = self._recent.get((before, picture)) or before + base64.b64encode(
+                    picture.data
+                )
                 while sum(map(len, self._recent.values())) > _KEPT_BYTES:
                     del self._recent[next(iter(self._recent))]
-                self._recent[picture] = data
+                self._recent[before, picture] = data
                 await anyio.lowlevel.checkpoint()
         return data
 
@@ -40,17 +43,16 @@ class Body:
 
     def __init__(self, fields: dict[str, Any], pictures: list[Picture], encoder: Encoder) -> None:
         text = json.dumps(fields, separators=(",", ":")).encode()
-        self._first, *self._rest = text.split(IMAGE_DATA.encode())
+        *self._texts, self._last = text.split(IMAGE_DATA.encode())
         self._pictures = pictures
         self._encoder = encoder
         encoded = sum(4 * ((len(picture.data) + 2) // 3) for picture in pictures)
-        self.length = len(self._first) + sum(map(len, self._rest)) + encoded
+        self.length = sum(map(len, self._texts)) + len(self._last) + encoded
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield self._first
-        for picture, text in zip(self._pictures, self._rest, strict=True):
-            yield await self._encoder.encode(picture)
-            yield text
+        for text, picture in zip(self._texts, self._pictures, strict=True):
+            yield await self._encoder.encode(text, picture)
+        yield self._last
 
 
 def breakpoints(request: Request) -> set[int]:
