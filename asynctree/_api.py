@@ -37,9 +37,26 @@ async def solve(
 ) -> Result[Any]:
     """Answer a question about an image.
 
-    Name a `model` or a `config`, or set ASYNCTREE_MODEL or ASYNCTREE_CONFIG. The other keywords
-    are `cache`, `strategy`, `budget`, `choices`, `environment`, `figure_source`, `on_event` and
-    `stop`. Raises `NoAnswerError` if the search reaches no answer.
+    Args:
+        image: A path, bytes, a data URL, a file or a Pillow image, or a list of them.
+        question: What to find out.
+        answer_type: `float`, `int`, `bool`, an enum or a `Literal`, for `result.value`.
+        model: "provider:name", an `Agent` or your own adapter, or a list of them. By default
+            the config's agents, or else ASYNCTREE_MODEL.
+        config: A TOML file, a dict or a `Config`. With no model, ASYNCTREE_CONFIG by default.
+        cache: A folder, a `.jsonl` file or a `Cache`, where calls are recorded.
+        strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
+        budget: Limits for this question.
+        choices: Texts, of which the answer is then one.
+        environment: A puzzle for `visuothink` to act in.
+        figure_source: The matplotlib code that drew a geometry figure, for `visuothink`.
+        on_event: Called with each event as it happens.
+        stop: An `asyncio.Event`. Set it to end with the best answer so far.
+
+    Raises:
+        NoAnswerError: The search reached no answer.
+        ConfigError: A setting or an argument is wrong.
+        ImageError: An image cannot be read.
     """
     rest: dict[str, Any] = dict(options)
     setup = {name: rest.pop(name, None) for name in ("config", "model", "cache")}

@@ -19,6 +19,11 @@ async def mine_chains(
 
     This is pheromone search with its paper's own reward (Eq. 1), which reads the label. It
     therefore says nothing about accuracy, and returns no `Result`.
+
+    Args:
+        image: As for `solve`, like the other options. A `strategy` must be a `Pheromone`.
+        question: What the chains answer.
+        known_answer: The label. No model sees it.
     """
     strategy = options.get("strategy") or Pheromone()
     if not isinstance(strategy, Pheromone):

@@ -37,14 +37,21 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Question:
-    """One item for `Solver.solve_many`."""
+    """One item for `Solver.solve_many`.
+
+    Attributes:
+        image: One image or several, as for `solve`.
+        text: The question.
+        options: Keywords of `Solver.solve`, such as `{"choices": [...]}`.
+        answer_type: The type of `result.value`.
+        id: Yours, to tell the results apart.
+    """
 
     image: ImageSource = field(repr=False)
     text: str
     options: Options = field(default_factory=Options)
     answer_type: Any = None
     id: Any = None
-    """Yours, to tell the results apart."""
 
     def check(self) -> Reader:
         """Raise if the question cannot be asked. Otherwise give the reader of its answers."""

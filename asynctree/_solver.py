@@ -31,7 +31,15 @@ T = TypeVar("T")
 
 
 class Solver:
-    """Answers questions with one config. It works on any event loop, one after another."""
+    """Answers questions with one config. It works on any event loop, one after another.
+
+    Args:
+        config: A TOML file, a dict or a `Config`.
+        model: "provider:name", an `Agent` or your own adapter, or a list, in place of its agents.
+        strategy: A name, a table or a `Strategy`, in place of the config's.
+        cache: A folder, a `.jsonl` file or a `Cache`, where calls are recorded.
+        budget: Limits for each question. They replace only those of the config that they set.
+    """
 
     _override: ClassVar[Recording | None] = None
     """A recording that stands in for every solver's cache. The pytest fixture sets it."""
@@ -54,6 +62,7 @@ class Solver:
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str]) -> Self:
+        """A solver with the settings in the TOML file at `path`."""
         return cls(path)
 
     async def __aenter__(self) -> Self:
@@ -103,7 +112,25 @@ class Solver:
         answer_type: Any = None,
         **options: Unpack[Options],
     ) -> Result[Any]:
-        """Answer one question. Raises `NoAnswerError` if the search reaches no answer."""
+        """Answer one question.
+
+        Args:
+            image: A path, bytes, a data URL, a file or a Pillow image, or a list of them.
+            question: What to find out.
+            answer_type: `float`, `int`, `bool`, an enum or a `Literal`, for `result.value`.
+            strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
+            budget: Limits for this question.
+            choices: Texts, of which the answer is then one.
+            environment: A puzzle for `visuothink` to act in.
+            figure_source: The matplotlib code that drew a geometry figure, for `visuothink`.
+            on_event: Called with each event as it happens.
+            stop: An `asyncio.Event`. Set it to end with the best answer so far.
+
+        Raises:
+            NoAnswerError: The search reached no answer.
+            ConfigError: A setting or an argument is wrong.
+            ImageError: An image cannot be read.
+        """
         return await self._solve(Question(image, question, options, answer_type))
 
     async def stream(
@@ -114,7 +141,10 @@ class Solver:
         answer_type: Any = None,
         **options: Unpack[Options],
     ) -> AsyncGenerator[Event, None]:
-        """Yield a search's events, ending with its result. Leaving the loop cancels the search."""
+        """Yield a search's events, ending with its result. Leaving the loop cancels the search.
+
+        It takes the `image`, `question`, `answer_type` and options of `solve`.
+        """
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         listener = options.get("on_event")
         options["on_event"] = events.put_nowait

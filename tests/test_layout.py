@@ -14,6 +14,8 @@ FOLDERS = {"asynctree": "asynctree", "providers": "asynctree.providers"}
 PUBLIC_NAMES = {
     "images": "ImageSource Picture fetch_image load_picture load_pictures",
     "report": "page",
+    "search": "Ask Branch Call Drawn ModelClient Reward Run Sample Sampling Tally Task Team "
+    "Verdict by_count finish propose read_answers score tally",
     "strategies": "Auto BestOfN Cantor CoT Direct Pheromone Strategy ToT VReST VisuoThink Vote",
     "testing": "FakeProvider",
     "tools": "Calculate Context Crop Draw Environment Navigation Observation Python Solve Tiling "

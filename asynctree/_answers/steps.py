@@ -47,6 +47,12 @@ def final_step(answer: str) -> Step:
     return Step(f"{FINAL}.", _FINAL.sub("", answer).strip(), final=True)
 
 
+def sub_answer(reply: str) -> str:
+    """The reply to one sub-question, without its label or any steps after it."""
+    _, *sections = _own_sections(f"{question_label(0)} ?\nAnswer:\n{reply}", 0)
+    return next((one.text for one in sections if one.text), "")
+
+
 def question_label(number: int) -> str:
     return f"Sub-question {number}:"
 

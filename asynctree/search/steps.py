@@ -198,7 +198,9 @@ async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Sampling) ->
         if drawn.samples and not is_refusal(drawn.samples[0].text):
             text, step = drawn.samples[0].text, proposal.step
             proposal.step = (
-                step_format.final_step(text) if step.final else replace(step, answer=text)
+                step_format.final_step(text)
+                if step.final
+                else replace(step, answer=step_format.sub_answer(text))
             )
 
 

@@ -13,7 +13,16 @@ from ..tools.protocol import Environment
 
 @dataclass(frozen=True)
 class Task:
-    """All that a search knows. The true answer is not part of it."""
+    """All that a search knows. The true answer is not part of it.
+
+    Attributes:
+        pictures: The question's images.
+        question: As the user wrote it.
+        reader: Reads answers from replies, and tells which are equal.
+        prompts: The templates, with the config's overrides.
+        environment: A puzzle to act in, if any.
+        figure_source: The code that drew a geometry figure, if any.
+    """
 
     pictures: tuple[Picture, ...]
     question: str
@@ -34,11 +43,12 @@ class Task:
 
     @cached_property
     def restate_prompt(self) -> str:
+        """What asks a model for nothing but the answer of its last reply."""
         kind = self.reader.kind and self.prompts.answer_type.format(kind=self.reader.kind)
         return " ".join(filter(None, [self.prompts.restate, kind]))
 
     def prompt(self, *paragraphs: str, images: bool = True) -> tuple[Message, ...]:
-        """The images, the question, and then the paragraphs that vary."""
+        """The pictures (unless `images` is off), the question, and then the `paragraphs`."""
         tail = "".join(f"\n\n{paragraph}" for paragraph in paragraphs if paragraph)
         return (Message("user", (*(self.pictures if images else ()), self.text, tail)),)
 

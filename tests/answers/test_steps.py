@@ -122,7 +122,8 @@ async def test_a_model_that_repeats_earlier_steps_is_read_from_the_new_one(chart
 
 async def test_a_model_that_only_asks_is_led_on_to_the_answer(chart):
     model = FakeProvider(
-        [" What is the value for 2019?", "24.", "55"], profile=Profile(prefill=True)
+        [" What is the value for 2019?", "Answer 1: 24.\nSub-question 2: B?\nAnswer 2: 9", "55"],
+        profile=Profile(prefill=True),
     )
 
     result = await one_chain(chart, model)
