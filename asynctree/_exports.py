@@ -12,7 +12,7 @@ from ._provider import Completion, Message, Profile, Provider, Reply, Request
 from ._question import Question
 from ._result import Result
 from ._solver import Solver
-from ._tree import Node, Tree
+from ._tree import Node, Source, Tree
 from ._usage import Usage
 from .errors import (
     AsyncTreeError,
@@ -53,6 +53,7 @@ __all__ = [
     "ResultEvent",
     "ScoreEvent",
     "Solver",
+    "Source",
     "StepEvent",
     "ToolEvent",
     "Tree",

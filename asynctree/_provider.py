@@ -39,6 +39,10 @@ class Profile(Settings):
     sampling_while_thinking: bool = True
     """Whether temperature, top_p and logprobs are allowed while it reasons."""
 
+    reasons: bool = True
+    """Whether it writes out its reasoning when asked. If not, `auto` does not ask."""
+    resolution: int = Field(default=2048, ge=32)
+    """The longest side that it sees, in pixels, after its service has scaled an image down."""
     max_side: int = Field(default=8000, ge=32)
     max_image_bytes: int = Field(default=10 * 2**20, ge=10_000)
     """As base64."""

@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from ._tree import Node, Tree
+from ._tree import Node, Source, Tree
 from ._usage import StopReason, Usage
 from .images import ImageSource, Picture
 
@@ -36,6 +36,11 @@ class Result(BaseModel, Generic[T]):
 
     _images: tuple[Picture, ...] = PrivateAttr(())
     _drawings: dict[str, Picture] = PrivateAttr(default_factory=dict)
+
+    @property
+    def source(self) -> Source | None:
+        """The part of an image in which the answer was found, if the search looked closer."""
+        return next((step.source for step in reversed(self.steps) if step.source), None)
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Result) and self.__dict__ == other.__dict__

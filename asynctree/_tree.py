@@ -3,7 +3,25 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["question", "step", "chain", "action"]
+Kind = Literal["question", "step", "chain", "action", "view"]
+Box = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A place in the question's images.
+
+    Attributes:
+        image: Which image, counted from 1.
+        box: Left, top, right and bottom, in the pixels of that image when it is upright.
+    """
+
+    image: int
+    box: Box
+
+    def __str__(self) -> str:
+        left, top, right, bottom = self.box
+        return f"image {self.image}, from ({left}, {top}) to ({right}, {bottom})"
 
 
 @dataclass(slots=True)
@@ -14,7 +32,7 @@ class Node:
     parent: int | None
     depth: int
     kind: Kind
-    """The question, one step, all the rest of a chain, or a thought that ends in an action."""
+    """The question, one step, the rest of a chain, a thought with its action, or a view."""
     text: str
     agent: str | None = None
     """The agent that proposed it first."""
@@ -40,6 +58,8 @@ class Node:
     """What a tool or an environment replied to the action."""
     image: str | None = None
     """The key of the picture that came with the observation."""
+    source: Source | None = None
+    """The part of an image that it looks at."""
     children: list[int] = field(default_factory=list)
 
     @property

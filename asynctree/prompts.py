@@ -32,6 +32,17 @@ class Prompts(Settings):
         "the question again. If the reply gives no answer, leave the tags empty."
     )
 
+    rival: str = "Attempt {number}:\n{text}"
+    compare: str = f"These attempts disagree. Check what each says against the image, then {_CLOSE}"
+
+    read_values: str = "Solve this step by step."
+    values_opening: str = "First, read the values that are needed. The"
+    values_read: str = "Values read: {values}"
+    arithmetic: str = (
+        "Give the calculation as one arithmetic expression, using numbers read from the image. Do "
+        "not work it out."
+    )
+
     step_format: str = (
         "Solve it in steps. A step is a line with one simpler sub-question, then a line with its "
         'answer, labelled "Sub-question 1:" and "Answer 1:". When the steps so far are enough, '
@@ -44,6 +55,7 @@ class Prompts(Settings):
 
     useful: str = "Are these steps useful for the question? Reply Yes or No."
     correct: str = "Is the last answer correct? Reply Yes or No."
+    shows: str = "Does this image show everything that the question needs? Reply Yes or No."
     state_confidence: str = (
         "After that one word, give your confidence in it as a number from 50 to 100."
     )

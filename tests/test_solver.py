@@ -47,7 +47,7 @@ def test_the_public_names():
         "Agent AsyncTreeError Budget Cache Completion Config ConfigError Event ImageError "
         "LeaderEvent Message NoAnswerError Node Picture Price Profile Prompts Provider "
         "ProviderError Question ReplayMiss Reply Request Result ResultEvent ScoreEvent Solver "
-        "StepEvent ToolEvent Tree Usage fetch_image mine_chains solve"
+        "Source StepEvent ToolEvent Tree Usage fetch_image mine_chains solve"
     )
     assert all(getattr(asynctree, name) for name in asynctree.__all__)
 

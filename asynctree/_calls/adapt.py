@@ -191,7 +191,7 @@ def _read(
     text = completion.text.encode(errors="replace").decode()
     if not text.lstrip().startswith(request.prefill):  # llama.cpp repeats the prefill
         text = request.prefill + text
-    text = without_thinking(text)
+    written, text = text, without_thinking(text)
     if call.verdict and request.logprobs:
         yes, no = verdicts.from_logprobs(completion.first_token or ()) or (None, None)
         return Sample(text, yes=yes, no=no, method="logprobs", note=note, bill=bill)
@@ -201,5 +201,5 @@ def _read(
         yes, no = verdicts.from_words(text) or (None, None)
         return Sample(text, yes=yes, no=no, method="stated", note=note, bill=bill)
     logprob = completion.logprob
-    usable = logprob is not None and math.isfinite(logprob) and text == completion.text.strip()
+    usable = logprob is not None and math.isfinite(logprob) and text == written.strip()
     return Sample(text, completion.finish, logprob if usable else None, note=note, bill=bill)

@@ -50,6 +50,7 @@ class ModelClient:
         self.urls = list(filter(None, urls))
 
         profile = getattr(first, "profile", Profile()).model_copy(update=dict(agent.profile))
+        self.profile = profile  # as configured: what a replay knows too
         self.fitter = Fitter(model, profile)
         pairs = zip(self._providers, urls, strict=False)
         send = Send(agent, [Replica(one, f"{model} {url}") for one, url in pairs], self.fitter)

@@ -25,7 +25,7 @@ from .team import Team
 from .voting import tally
 
 _LAST_RESORT_TOKENS = 96
-_CONFIDENT = 0.7
+_CONFIDENT = 0.65
 
 
 class Stop(Protocol):

@@ -31,7 +31,7 @@ class Verdict:
         text_only: Whether it goes to the text model, without the image.
     """
 
-    name: Literal["useful", "correct"]
+    name: Literal["useful", "correct", "shows"]
     text_only: bool = False
 
 

@@ -226,7 +226,7 @@ class Run:
 
         Args:
             parent: The node that it continues.
-            kind: "step", "chain" or "action".
+            kind: "step", "chain", "action" or "view".
             text: What the model wrote.
             agent: The model that wrote it.
             answer: The answer to the question, if it ends a chain.
@@ -256,6 +256,10 @@ class Run:
             node.image = picture.key
             self._session.drawings[picture.key] = picture
         self._emit(ToolEvent, node, picture)
+
+    def picture(self, node: Node) -> Picture | None:
+        """The picture that came with `node`, such as a view's or a tool's."""
+        return self._session.drawings.get(node.image or "")
 
     def note(self, text: str) -> None:
         """Add `text` to the result's notes. Repeats are counted."""

@@ -69,7 +69,11 @@ def chain_prompt(
     run: Run, node: Node, instruction: str, *, images: bool = True
 ) -> tuple[Message, ...]:
     """A prompt about the chain that leads to `node`. All such prompts share a prefix."""
-    return run.task.prompt(step_format.write(run.tree.chain(node)), instruction, images=images)
+    chain, task = run.tree.chain(node), run.task
+    if views := [picture for one in chain if one.kind == "view" and (picture := run.picture(one))]:
+        task = replace(task, pictures=(views[-1],))
+    steps = step_format.write([one for one in chain if one.kind != "view"])
+    return task.prompt(steps, instruction, images=images)
 
 
 async def finish(run: Run, branches: Sequence[tuple[Branch, Sampling, str]]) -> list[list[Node]]:

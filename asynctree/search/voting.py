@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from .._answers import stem
 from .._tree import Node
@@ -12,6 +13,7 @@ Ballot = tuple[Node, float]
 
 PSEUDO_SAMPLES = 20
 _TERSE_WORDS = 12
+_MOST_SURE = 0.999
 
 
 def by_count(nodes: Iterable[Node]) -> list[Ballot]:
@@ -40,6 +42,19 @@ def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Ta
     voters = sum(run.tree.nodes[top].count for top in tops)
     # The extra voter stands for the samples not drawn, so that agreement is never certainty.
     return Tally(winner, votes, share * voters / (voters / _usable_share(run) + 1))
+
+
+def by_likelihood(run: Run, ends: Sequence[Node]) -> Tally | None:
+    """Pool short replies by their probability, which is then the confidence. Else count them."""
+    ballots = [(end, math.exp(end.logprob)) for end in ends if end.logprob is not None]
+    if not ends or len(ballots) < len(ends):
+        chosen, spare = tally(run, by_count(ends)), 1.0  # a vote for the samples not drawn
+    else:
+        chosen, spare = tally(run, ballots), max(1 - _weight(ballots), 0)
+    if not chosen:
+        return None
+    total = sum(chosen.votes.values()) + spare
+    return replace(chosen, confidence=min(max(chosen.votes.values()) / total, _MOST_SURE))
 
 
 def independent(run: Run) -> list[Ballot]:

@@ -7,8 +7,9 @@ from .cantor import Cantor
 from .pheromone import Pheromone
 from .visuothink import VisuoThink
 from .vrest import ToT, VReST
+from .zoom import Zoom
 
-_ALL = (Auto, VReST, Pheromone, VisuoThink, Direct, CoT, Vote, BestOfN, ToT, Cantor)
+_ALL = (Auto, Zoom, VReST, Pheromone, VisuoThink, Direct, CoT, Vote, BestOfN, ToT, Cantor)
 BY_NAME: dict[str, type[Strategy]] = {strategy.name: strategy for strategy in _ALL}
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "VReST",
     "VisuoThink",
     "Vote",
+    "Zoom",
 ]

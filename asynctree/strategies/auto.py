@@ -1,56 +1,50 @@
-"""The default: a few attempts for an easy question, and a tree only for a hard one."""
+"""The default: it spends on new evidence, and stops as soon as the answer will hold."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from statistics import fmean, pstdev
 from typing import ClassVar, Literal, NamedTuple
 
 from .._tree import Node
-from ..search.rewards import CORRECT, score
 from ..search.run import Run, Tally
-from ..search.selection import PendingVisits, waves
-from ..search.steps import Sampling, sample_chains
+from ..search.steps import Branch, finish, sample_chains
 from ..search.strategy import Strategy
-from ..search.voting import (
-    PSEUDO_SAMPLES,
-    Ballot,
-    by_answer,
-    is_terse,
-    stop_if_settled,
-    tally,
-    with_likelihood,
-)
+from ..search.views import needs_shrinking, survey
+from ..search.voting import Ballot, by_answer, by_likelihood, is_terse, tally
 from .baselines import Direct
-from .pheromone import Pheromone, PheromoneSearch
-from .visuothink import use_tools
+from .compute import COMPUTE_SAMPLES, compute
+from .vrest import VReST
+from .zoom import Zoom, best_view
 
 
 class _Effort(NamedTuple):
-    first: int
-    """Attempts in the first round."""
-    plain: int
-    """Attempts before anything dearer is tried."""
-    wave: int
+    lead: int
+    """The lead in votes that settles a question."""
+    attempts: int
     tool_calls: int
-    samples: int
-    certainty: float
+    """For all the attempts together."""
 
 
 _EFFORTS = {
-    "low": _Effort(first=3, plain=5, wave=1, tool_calls=0, samples=15, certainty=0.8),
-    "medium": _Effort(first=3, plain=9, wave=2, tool_calls=4, samples=40, certainty=0.9),
-    "high": _Effort(first=6, plain=18, wave=4, tool_calls=8, samples=120, certainty=0.98),
+    "low": _Effort(lead=2, attempts=4, tool_calls=2),
+    "medium": _Effort(lead=2, attempts=6, tool_calls=6),
+    "high": _Effort(lead=3, attempts=12, tool_calls=20),
 }
-_CONTINUATION = 0.5  # a chain that reuses another's opening is not independent of it
-_CLEAR_GAP = 0.2
+_NEW_EVIDENCE = 2
+"""The votes of a chain that looked closer, or that weighed the others."""
+_SURE = math.exp(-0.1)
+_RIVALS = 3
+_QUOTED_END = 2000
+_ZOOM = Zoom()
+_TREE = VReST(rollouts=3, width=3, depth=6)
 
 
 class Auto(Strategy):
-    """The default. It stops as soon as a sequential test says that the leader will hold.
+    """The default. It looks closer, computes or compares, until the leading answer will hold.
 
     Attributes:
-        effort: How much it may spend, and how sure it must be to stop.
+        effort: How much it may spend, and how far ahead an answer must be for it to stop.
     """
 
     name: ClassVar[str] = "auto"
@@ -59,119 +53,114 @@ class Auto(Strategy):
     effort: Literal["low", "medium", "high"] = "medium"
 
     def max_samples(self, agents: int) -> int:
-        return _EFFORTS[self.effort].samples
-
-    async def search(self, run: Run) -> None:
         effort = _EFFORTS[self.effort]
-        drawn = min(max(effort.first, len(run.team.agents)), effort.plain)
-        await sample_chains(run, range(drawn), self.style)
-        terse = is_terse(run)
-        await (self._poll if terse else self._reason)(run, drawn)
-        # Bare answers leave no steps to build on, and their author is a poor judge of them.
-        worth_growing = not terse or run.team.judge not in run.team.agents
-        if not self._stop_if_settled(run) and worth_growing:
-            await self._grow(run)
+        own = effort.attempts + effort.tool_calls + 1 + COMPUTE_SAMPLES
+        return own + _ZOOM.max_samples(agents) + _TREE.max_samples(agents) * (self.effort != "low")
+
+    async def search(self, run: Run) -> Tally | None:
+        view = await self._zoom(run)
+        first, *others = run.team.agents
+        if others or first.profile.reasons or not first.profile.logprobs:
+            with _looking_at(run, view):
+                await self._attempt(run)
+                if not is_terse(run):
+                    return await self._settle(run)
+        await self._work_out(run, view)
+        return None
 
     def decide(self, run: Run) -> Tally | None:
-        chosen = tally(run, _ballots(run))
-        if not chosen or not is_terse(run):
-            return chosen
-        # Probability that no reply has accounted for counts against the winner too.
-        drawn = sum(end.count for end in run.tree.answered()) + run.tree.root.lost + PSEUDO_SAMPLES
-        total = max(sum(chosen.votes.values()), drawn)
-        return replace(chosen, confidence=chosen.votes[chosen.winner.answer or ""] / (total + 1))
+        ballots = _ballots(run)
+        if ballots and not is_terse(run):
+            return tally(run, ballots)
+        return _ZOOM.decide(run)
 
-    @property
-    def style(self) -> Sampling:
-        return replace(super().style, logprob=True)
+    async def _zoom(self, run: Run) -> Node | None:
+        """Where panels are too small to read, find the one that the question is about."""
+        if not (needs_shrinking(run) and (found := await survey(run)).too_small):
+            return None
+        await _ZOOM.explore(run, found)
+        return best_view(run)
 
-    def _stop_if_settled(self, run: Run) -> bool:
-        return stop_if_settled(run, _ballots(run), _EFFORTS[self.effort].certainty)
+    async def _attempt(self, run: Run) -> None:
+        """Chains of thought, no more at a time than could settle it, until one answer leads."""
+        effort, drawn = _EFFORTS[self.effort], 0
+        count = max(effort.lead, len(run.team.agents))
+        while (count := min(count, effort.attempts - drawn)) > 0 and not run.stopped:
+            await sample_chains(run, range(drawn, drawn + count), replace(self.style, logprob=True))
+            drawn += count
+            count = 0 if is_terse(run) else effort.lead - _lead(run)
 
-    async def _poll(self, run: Run, drawn: int) -> None:
-        """Ask a model that does not reason for the answer alone: its likeliest, then a sample."""
-        direct = Direct(max_tokens=min(self.max_tokens, Direct().max_tokens))
-        if not run.stopped:
-            await direct.search(run)
-        if not self._stop_if_settled(run):
-            numbers = range(drawn, _EFFORTS[self.effort].plain)
-            style = replace(self.style, max_tokens=direct.max_tokens)
-            await sample_chains(run, numbers, style, run.task.prompts.direct)
+    async def _settle(self, run: Run) -> Tally | None:
+        """Attempts that stay split go to a tree search if its judge is worth following."""
+        ballots = _ballots(run)
+        if _lead(run) >= _EFFORTS[self.effort].lead:
+            run.stop_reason = run.stop_reason or "confident"
+        if run.stopped or len(by_answer(run, ballots)) < 2:
+            return None
+        has_judge = run.team.judge not in run.team.agents
+        if self.effort == "high" or (has_judge and self.effort == "medium"):
+            found = await run.delegate(_TREE)
+            ends = [found.winner] if found else []
+        else:
+            ends = await self._compare(run, ballots)
+        return tally(run, [*((end, _NEW_EVIDENCE) for end in ends), *ballots])
 
-    async def _reason(self, run: Run, drawn: int) -> None:
-        """More chains in small waves, and then one with tools."""
-        effort = _EFFORTS[self.effort]
-        for numbers in waves(effort.plain, effort.wave, drawn):
-            if self._stop_if_settled(run):
-                return
-            await sample_chains(run, numbers, self.style)
-        if effort.tool_calls and not self._stop_if_settled(run):
-            await use_tools(run, effort.tool_calls, self.style)
+    async def _compare(self, run: Run, ballots: list[Ballot]) -> list[Node]:
+        """One call reads the image and the rival chains, and decides."""
+        prompts = run.task.prompts
+        rivals = [group[0][0] for group in by_answer(run, ballots)[:_RIVALS]]
+        quoted = [
+            prompts.rival.format(number=number, text=end.text[-_QUOTED_END:])
+            for number, end in enumerate(rivals, 1)
+        ]
+        node = run.grow(run.tree.root, "step", "\n\n".join(quoted), run.team.judge)
+        greedy = replace(self.style, temperature=0)
+        return (await finish(run, [(Branch(node, run.team.judge), greedy, prompts.compare)]))[0]
 
-    async def _grow(self, run: Run) -> None:
-        """Judge the attempts, continue the best openings by pheromone, and add fresh attempts."""
-        effort = _EFFORTS[self.effort]
-        sampling = self.model_dump(include={"temperature", "top_p", "max_tokens"})
-        trails = PheromoneSearch(Pheromone(**sampling), run)
-        judged: set[int] = set()
-
-        def affords(samples: int) -> bool:
-            return not self._stop_if_settled(run) and run.samples + samples <= effort.samples
-
-        for numbers in waves(effort.samples, effort.wave, effort.plain):
-            new = [
-                end for end in run.tree.answered() if end.reward is None and end.id not in judged
-            ]
-            if not affords(2 * len(new)):  # a verdict may have to be asked again in words
-                return
-            judged |= {end.id for end in new}
-            await score(run, new, [CORRECT])
-            for end in new:
-                _open(run, trails, end)
-            if trails.steps(run.tree.root) and affords(3 * effort.wave):
-                pending = PendingVisits()
-                await trails.learn(
-                    [trails.select(run.tree.root, pending) for _ in numbers], numbers
-                )
-            if not affords(effort.wave):
-                return
-            await sample_chains(run, numbers, self.style)
+    async def _work_out(self, run: Run, view: Node | None) -> None:
+        """A model that does not reason gives its likeliest answer. If unsure, it computes."""
+        if not (view or run.stopped or _is_sure(self.decide(run))):
+            await Direct(max_tokens=min(self.max_tokens, Direct().max_tokens)).search(run)
+        parent = view or run.tree.root
+        ends = [end for end in run.tree.children(parent) if end.answer is not None]
+        if not run.stopped and (chosen := by_likelihood(run, ends)):
+            await compute(run, parent, chosen)
+        if _is_sure(self.decide(run)):
+            run.stop_reason = run.stop_reason or "confident"
 
 
-def _open(run: Run, trails: PheromoneSearch, end: Node) -> None:
-    """Make the first half of an attempt a step that others can continue."""
-    sentences = re.split(r"\n+|(?<=[^\d\s][.!?]) ", end.text)
-    if end.depth == 1 and len(sentences) > 2 and end.reward is not None:
-        text = " ".join(sentences[: len(sentences) // 2])
-        opening = run.grow(run.tree.root, "step", text, run.team.named(end.agent))
-        trails.backpropagate(opening, end.reward)
+@contextmanager
+def _looking_at(run: Run, view: Node | None) -> Iterator[None]:
+    """Show a part beside the whole, which a model that reasons may still need."""
+    task, picture = run.task, view and run.picture(view)
+    if picture:
+        run.task = replace(task, pictures=(*task.pictures, picture))
+    try:
+        yield
+    finally:
+        run.task = task
+    for node in run.tree.children(run.tree.root) if view else ():
+        if view and node.kind != "view":
+            node.source = node.source or view.source
 
 
 def _ballots(run: Run) -> list[Ballot]:
-    """Votes weighted by evidence: by count, by likelihood and, where it is trusted, by verdict."""
-    counted = [
-        (end, end.count * (_CONTINUATION if run.tree.chain(end)[0].kind == "step" else 1))
-        for end in run.tree.answered()
-    ]
-    plain = with_likelihood(run, counted)
-    judged = [(end, weight * _trust(end)) for end, weight in plain]
-    if judged == plain:
-        return plain
-    groups, (favourite, _) = by_answer(run, plain), by_answer(run, judged)[0][0]
-    leader = groups[0]
-    challenger = next(group for group in groups if any(end is favourite for end, _ in group))
-    consensus = sum(w for _, w in leader) >= 2 * sum(w for _, w in challenger)
-    return plain if consensus and not _tells_apart(challenger, leader) else judged
+    """The attempts' votes."""
+    ballots: list[Ballot] = []
+    for end in run.tree.answered():
+        chain = run.tree.chain(end)
+        if chain[0].kind in ("chain", "action"):
+            looked_closer = any(node.image for node in chain)
+            ballots.append((end, end.count * (_NEW_EVIDENCE if looked_closer else 1)))
+    return ballots
 
 
-def _trust(end: Node) -> float:
-    """From 1/3 for a rejected chain to 5/3 for an approved one."""
-    return 1 if end.reward is None else (0.25 + end.reward) / 0.75
+def _lead(run: Run) -> int:
+    """How far the leader is ahead, if every lost reply went to the runner-up."""
+    weights = [sum(weight for _, weight in group) for group in by_answer(run, _ballots(run))]
+    first, second, *_ = [*weights, 0, 0]
+    return round(first - second) - run.tree.root.lost
 
 
-def _tells_apart(better: Sequence[Ballot], worse: Sequence[Ballot]) -> bool:
-    """Whether the verdicts differ between two answers by much more than within either."""
-    high, low = ([n.reward for n, _ in group if n.reward is not None] for group in (better, worse))
-    if not high or not low:
-        return False
-    return fmean(high) - fmean(low) >= max(_CLEAR_GAP, 2 * pstdev(high), 2 * pstdev(low))
+def _is_sure(chosen: Tally | None) -> bool:
+    return chosen is not None and chosen.confidence >= _SURE

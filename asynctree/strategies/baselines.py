@@ -10,11 +10,11 @@ from ..search.run import Run, Tally
 from ..search.selection import waves
 from ..search.steps import Branch, finish, sample_chains
 from ..search.strategy import Stoppable, Strategy
-from ..search.voting import by_count, tally
+from ..search.voting import by_count, by_likelihood, tally
 
 
 class Direct(Strategy):
-    """One call, for the answer alone."""
+    """One call, for the answer alone. Its confidence is the reply's probability, where known."""
 
     name: ClassVar[str] = "direct"
     answers_first: ClassVar[bool] = True
@@ -28,6 +28,9 @@ class Direct(Strategy):
     async def search(self, run: Run) -> None:
         branch = Branch(run.tree.root, run.team.agents[0])
         await finish(run, [(branch, replace(self.style, logprob=True), run.task.prompts.direct)])
+
+    def decide(self, run: Run) -> Tally | None:
+        return by_likelihood(run, run.tree.answered())
 
 
 class CoT(Strategy):

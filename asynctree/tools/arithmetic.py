@@ -32,12 +32,17 @@ class Calculate:
     def use(self, arguments: Json, context: Context) -> Observation:
         """Evaluate `arguments["expression"]`."""
         expression = arguments.get("expression")
-        try:
-            return Observation(f"{expression} = {_written(_value(parse(expression)))}")
-        except ZeroDivisionError:
-            raise ValueError("It divides by zero.") from None
-        except OverflowError:
-            raise ValueError(_TOO_LARGE) from None
+        return Observation(f"{expression} = {_written(evaluate(expression))}")
+
+
+def evaluate(expression: object) -> Number:
+    """The value of a model's arithmetic. The `ValueError` is worded for the model."""
+    try:
+        return _value(parse(expression))
+    except ZeroDivisionError:
+        raise ValueError("It divides by zero.") from None
+    except OverflowError:
+        raise ValueError(_TOO_LARGE) from None
 
 
 def parse(expression: object) -> ast.expr:

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from asynctree import Agent, ConfigError, Profile, ProviderError, Reply, Request
 from asynctree.errors import missing_extra
 
-from .job import Job, LocalOptions
+from .job import SMOLVLM_EDGE, Job, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -37,6 +37,9 @@ class Local:
             raise ConfigError("`local` runs in this process and takes no `base_url`.")
         key = agent.model_name or DEFAULT_MODEL, LocalOptions(**agent.options)
         self._worker = _workers.setdefault(key, _Worker(*key))
+        if "smolvlm" in key[0].lower():
+            edge = key[1].longest_edge or SMOLVLM_EDGE
+            self.profile = self.profile.model_copy(update={"reasons": False, "resolution": edge})
 
     async def complete(self, request: Request) -> Reply:
         job = Job(request, Future())

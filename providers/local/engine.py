@@ -10,11 +10,9 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from asynctree import Picture, ProviderError, Reply, Request
 
-from .job import Job, LocalOptions
+from .job import SMOLVLM_EDGE, Job, LocalOptions
 from .prefix import Prefix, Token
 from .sampling import Draft, PlainSampler
-
-_SMOLVLM_EDGE = 1024
 
 
 class Engine:
@@ -24,7 +22,7 @@ class Engine:
         images = self.processor.image_processor
         tiled = type(images).__name__.startswith(("Idefics3", "SmolVLM"))
         # The default of 2048 triples the time for a chart and reads it hardly better.
-        edge = options.longest_edge or (tiled and min(images.size["longest_edge"], _SMOLVLM_EDGE))
+        edge = options.longest_edge or (tiled and min(images.size["longest_edge"], SMOLVLM_EDGE))
         if edge:
             images.size["longest_edge"] = edge
         accelerator = options.device or torch.accelerator.current_accelerator(check_available=True)

@@ -9,6 +9,8 @@ from pydantic import PositiveInt
 from asynctree import Reply, Request
 from asynctree._settings import Settings
 
+SMOLVLM_EDGE = 1024
+
 
 class LocalOptions(Settings):
     """An agent's `options`."""
