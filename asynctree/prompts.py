@@ -76,6 +76,7 @@ class Prompts(Settings):
         "{tools}\n"
         f"When you know, {_CLOSE}"
     )
+    offer_tools: str = "If it helps, call one of these tools and wait for its result:\n{tools}"
     which_image: str = 'In a call, "image": 2 picks the second image.'
     no_action: str = (
         "That held no valid action and no answer. Write one action as shown, or your answer "

@@ -19,17 +19,14 @@ _AUX_END = re.compile(r"\bAUX[-_ ]END\b")
 
 def objects(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int]]:
     """Each JSON object that has one of `keys`, bare or fenced, and where it ends."""
-    decoder, position = json.JSONDecoder(), 0
-    while opening := _OPENING.search(reply, position):
-        position = opening.start() + 1
-        try:
-            value, end = decoder.raw_decode(reply, opening.start())
-        except (ValueError, RecursionError):
-            continue
-        if _names_an_action(value, keys) and _is_shallow(value, _MAX_NESTING):
-            fence = re.match(r"\s*```(?!\w)", reply[end:])
-            yield value, end + (fence.end() if fence else 0)
-            position = end
+    for value, _, end in _spans(reply, keys):
+        fence = re.match(r"\s*```(?!\w)", reply[end:])
+        yield value, end + (fence.end() if fence else 0)
+
+
+def first_call(reply: str) -> tuple[Json, int, int] | None:
+    """The first tool call, and where its JSON starts and ends."""
+    return next(_spans(reply, ["tool"]), None)
 
 
 def code_block(reply: str) -> tuple[str, int] | None:
@@ -50,6 +47,19 @@ def aux_end(reply: str) -> int:
 def is_attempted_call(reply: str) -> bool:
     """Whether a reply tries to call a tool, and marks no answer."""
     return bool(_ATTEMPTED_CALL.search(reply)) and not statement(reply).marked
+
+
+def _spans(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int, int]]:
+    decoder, position = json.JSONDecoder(), 0
+    while opening := _OPENING.search(reply, position):
+        position = opening.start() + 1
+        try:
+            value, end = decoder.raw_decode(reply, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if _names_an_action(value, keys) and _is_shallow(value, _MAX_NESTING):
+            yield value, opening.start(), end
+            position = end
 
 
 def _names_an_action(value: Json, keys: Collection[str]) -> bool:

@@ -8,12 +8,13 @@ from typing import ClassVar, Literal, NamedTuple
 
 from .._tree import Node
 from ..search.run import Run, Tally
-from ..search.steps import Branch, finish, sample_chains
+from ..search.steps import Branch, finish
 from ..search.strategy import Strategy
 from ..search.views import needs_shrinking, survey
 from ..search.voting import Ballot, by_answer, by_likelihood, is_terse, tally
 from .baselines import Direct
 from .compute import COMPUTE_SAMPLES, compute
+from .visuothink import Attempts
 from .vrest import VReST
 from .zoom import Zoom, best_view
 
@@ -85,8 +86,9 @@ class Auto(Strategy):
         """Chains of thought, no more at a time than could settle it, until one answer leads."""
         effort, drawn = _EFFORTS[self.effort], 0
         count = max(effort.lead, len(run.team.agents))
+        attempts = Attempts(run, replace(self.style, logprob=True), effort.tool_calls)
         while (count := min(count, effort.attempts - drawn)) > 0 and not run.stopped:
-            await sample_chains(run, range(drawn, drawn + count), replace(self.style, logprob=True))
+            await attempts.draw(range(drawn, drawn + count))
             drawn += count
             count = 0 if is_terse(run) else effort.lead - _lead(run)
 

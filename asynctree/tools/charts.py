@@ -1,6 +1,7 @@
 """Look closer at an image, and draw on it.
 
-Places are in percent of the width and height, since each service scales an image in its own way.
+Places are in percent of the width and height. A model may have been asked for other units, so what
+it is told here quotes none.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _WHOLE = [0.0, 0.0, 100.0, 100.0]
-_SIDE = 1024
 _MAX_ZOOM = 8
 _MIN_SIDE = 32  # some services refuse thinner images
 _INK = "#ff00c8"  # rare in charts
@@ -38,7 +38,7 @@ class Crop:
             raise ValueError("The box must be at least 1 percent wide and high.")
         index = _image_index(arguments, context)
         view = _view(context, index, box, context.state.get("marks", []))
-        return Observation(f"The box {box}, enlarged.", view)
+        return Observation("That box, enlarged.", view)
 
 
 class Draw:
@@ -72,7 +72,7 @@ def _percentages(arguments: Json, shape: str) -> list[float]:
     numbers = value if isinstance(value, list) else []
     in_range = all(type(one) in (int, float) and 0 <= one <= 100 for one in numbers)
     if len(numbers) != count or not in_range:
-        raise ValueError(f'"{shape}" must be {count} numbers from 0 to 100.')
+        raise ValueError(f'"{shape}" must be {count} numbers within the image, in the given units.')
     return numbers
 
 
@@ -89,7 +89,7 @@ def _view(context: Context, index: int, box: list[float], marks: list[Json]) -> 
     source = context.pictures[index].open()
     left, right = (x * source.width / 100 for x in box[::2])
     top, bottom = (y * source.height / 100 for y in box[1::2])
-    zoom = min(_SIDE / max(right - left, bottom - top), 1 if box == _WHOLE else _MAX_ZOOM)
+    zoom = min(context.side / max(right - left, bottom - top), 1 if box == _WHOLE else _MAX_ZOOM)
     width, height = (max(round(side * zoom), _MIN_SIDE) for side in (right - left, bottom - top))
     view = source.resize((width, height), Resampling.LANCZOS, (left, top, right, bottom))
     for mark in marks:

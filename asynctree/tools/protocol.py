@@ -45,11 +45,13 @@ class Context:
         state: Shared by the tools of one branch, and empty at first. This is a copy: to change
             it, return the changed keys in `Observation.state`.
         sandbox: The run's confined Python process, which `Python` and `Solve` use.
+        side: The longer side, in pixels, that a picture for the model is worth enlarging to.
     """
 
     pictures: tuple[Picture, ...]
     state: Json
     sandbox: Sandbox
+    side: int = 1024
 
 
 @runtime_checkable

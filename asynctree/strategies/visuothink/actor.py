@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..._calls.call import Call, Sample
 from ..._calls.client import ModelClient
 from ..._provider import Message
 from ..._tree import Kind, Node
@@ -24,6 +25,10 @@ class Turn:
     state: Json
     parent: "Turn | None" = None
     action: Json | None = None
+    native: Json | None = None
+    """The reply as its service wants it back, if the action was a native tool call."""
+    must_answer: bool = False
+    """Whether the next reply is the last, whatever the scene allows."""
     picture: Picture | None = None
     children: list["Turn"] = field(default_factory=list)
     greedy: "Turn | None" = None
@@ -65,7 +70,7 @@ class Actor:
 
     async def expand(self, turn: Turn, samples: int) -> None:
         """Sample next turns from all the agents. Equal ones become one child."""
-        call = self.style.call(self.history(turn))
+        call = self.call(turn, self.style)
         shares = self.run.team.spread(samples, turn.node.depth)
         await self._play([(turn, Ask(call, agent, n)) for agent, n in shares])
 
@@ -73,11 +78,16 @@ class Actor:
         """Play each turn on greedily to its end. Rollouts that exist are not played again."""
         greedy = replace(self.style, temperature=0)
         while ends := [t.end for t in turns if not (t.end.rolled or self.is_over(t.end))]:
-            asks = [(end, Ask(greedy.call(self.history(end)), end.agent)) for end in ends]
+            asks = [(end, Ask(self.call(end, greedy), end.agent)) for end in ends]
             await self._play(asks)
             for end in ends:
                 end.rolled = True
                 end.greedy = end.children[0] if end.children else None
+
+    def call(self, turn: Turn, style: Sampling) -> Call:
+        """What asks for the reply after a turn."""
+        offer = self.scene.offer(open=not self._must_answer(turn))
+        return replace(style.call(self.history(turn)), offer=offer)
 
     def history(self, turn: Turn, *, with_request: bool = True) -> tuple[Message, ...]:
         """The conversation up to a turn. It is a prefix of its children's conversations."""
@@ -86,7 +96,7 @@ class Actor:
             return self.run.task.prompt(self.scene.instructions, request)
         text = "\n\n".join(filter(None, [turn.node.observation, request])) or "Done."
         seen = (turn.picture, text) if turn.picture else (text,)
-        said = Message("assistant", (turn.node.text,))
+        said = Message("assistant", (turn.node.text,), turn.native)
         return (*self.history(turn.parent), said, Message("user", seen))
 
     def _next_request(self, turn: Turn) -> str:
@@ -96,25 +106,31 @@ class Actor:
         return self.scene.next_request(turn.state)
 
     def _must_answer(self, turn: Turn) -> bool:
-        return self.scene.must_answer([one.action for one in turn.path], self.steps)
+        actions = [one.action for one in turn.path]
+        return turn.must_answer or self.scene.must_answer(actions, self.steps)
 
-    async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
-        moves: list[tuple[Turn, Move, ModelClient]] = []
+    async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> list[Turn]:
+        """Draw the replies, and carry out their actions. Gives the new turns with no answer."""
+        moves: list[tuple[Turn, Move, Sample, ModelClient]] = []
         results = await self.run.draw([ask for _, ask in asks])
         for (turn, _), drawn in zip(asks, results, strict=True):
-            texts = [one.text for one in drawn.samples if one.text]  # services refuse an empty turn
-            turn.node.lost += drawn.lost + len(drawn.samples) - len(texts)
-            moves += [(turn, self._read(turn, text), drawn.agent) for text in texts]
-        closing = [(move.text, agent) for _, move, agent in moves if move.concludes]
+            said = [one for one in drawn.samples if one.text]  # services refuse an empty turn
+            turn.node.lost += drawn.lost + len(drawn.samples) - len(said)
+            moves += [(turn, self._read(turn, one.text), one, drawn.agent) for one in said]
+        closing = [(move.text, agent) for _, move, _, agent in moves if move.concludes]
         answers = dict(zip(closing, await read_answers(self.run, closing), strict=True))
         new = []
-        for turn, move, agent in moves:
+        for turn, move, sample, agent in moves:
             answer = answers[move.text, agent] if move.concludes else None
-            if answer is None and self._must_answer(turn):
+            if answer is None and self._ends_chain(turn, move):
                 turn.node.lost += 1
-            elif (child := self._grow(turn, move, agent, answer)) and answer is None:
+            elif (child := self._grow(turn, move, sample, agent, answer)) and answer is None:
                 new.append(child)
         await self._act(new)
+        return new
+
+    def _ends_chain(self, turn: Turn, move: Move) -> bool:
+        return self._must_answer(turn)
 
     def _read(self, turn: Turn, reply: str) -> Move:
         if self._must_answer(turn):
@@ -122,7 +138,7 @@ class Actor:
         return self.scene.read(reply)
 
     def _grow(
-        self, parent: Turn, move: Move, agent: ModelClient, answer: str | None
+        self, parent: Turn, move: Move, sample: Sample, agent: ModelClient, answer: str | None
     ) -> Turn | None:
         """A new child, or None if the move is one more sample of an old one."""
         key = self.run.task.reader.key
@@ -130,9 +146,16 @@ class Actor:
             if child.action == move.action and key(child.node.answer or "") == key(answer or ""):
                 child.node.count += 1
                 return None
+        return self._child(parent, move, sample, agent, answer)
+
+    def _child(
+        self, parent: Turn, move: Move, sample: Sample, agent: ModelClient, answer: str | None
+    ) -> Turn:
         kind: Kind = "action" if answer is None else "chain"
-        node = self.run.grow(parent.node, kind, move.text, agent, answer=answer)
-        parent.children.append(Turn(node, agent, parent.state, parent, move.action))
+        node = self.run.grow(
+            parent.node, kind, move.text, agent, answer=answer, logprob=sample.logprob
+        )
+        parent.children.append(Turn(node, agent, parent.state, parent, move.action, sample.turn))
         return parent.children[-1]
 
     async def _act(self, turns: Sequence[Turn]) -> None:
@@ -152,6 +175,8 @@ class Actor:
     def _commit(self, turn: Turn, record: Json, picture: Picture | None) -> None:
         turn.state = turn.state | record["state"]
         turn.picture = picture if self.images else None
+        if turn.picture and turn.action:
+            turn.node.source = self.scene.source(self.run, turn.action)
         if record["solved"] and isinstance(self.scene, Puzzle):
             moved = [one for one in turn.path if one.changed_state or one is turn]
             turn.node.answer = self.scene.route([one.action for one in moved if one.action])

@@ -13,15 +13,19 @@ import anyio
 
 from ..._answers import states_answer
 from ..._answers.actions import aux_end, code_block, is_attempted_call, objects
+from ..._calls.call import Offer
+from ..._tree import Source
 from ...errors import ConfigError, ImageError
 from ...search.run import Run
 from ...search.task import Task
-from ...tools import Context, Environment, Observation, Python, Solve, Tool
+from ...tools import Context, Crop, Environment, Observation, Python, Solve, Tool
 from ...tools._sandbox.sandbox import Sandbox
 from ...tools.protocol import Json
 from ...tools.python import figure_code
+from .signatures import SIGNATURES
 
 _MAX_PLAN = 100
+_LARGEST_CROP = 2576  # some models take any size, and charge for all of it
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,14 @@ class Scene(ABC):
     async def perform(self, action: Json, state: Json) -> Observation:
         """Carry out an action on a copy of the branch's state."""
 
+    def offer(self, *, open: bool) -> Offer | None:
+        """The tools that a model may be given in its own terms."""
+        return None
+
+    def source(self, run: Run, action: Json) -> Source | None:
+        """The part of the question's images that a successful action shows."""
+        return None
+
     def next_request(self, state: Json) -> str:
         """What to ask for next, where that depends on the state."""
         return ""
@@ -89,14 +101,36 @@ class Toolbox(Scene):
 
     tools: dict[str, Tool]
     sandbox: Sandbox
+    side: int
 
     @property
     def instructions(self) -> str:
-        prompts = self.task.prompts
+        return self.task.prompts.use_tools.format(tools=self.usage)
+
+    @property
+    def usage(self) -> str:
         lines = [tool.usage for tool in self.tools.values()]
         if len(self.task.pictures) > 1:
-            lines.append(prompts.which_image)
-        return prompts.use_tools.format(tools="\n".join(lines))
+            lines.append(self.task.prompts.which_image)
+        return "\n".join(lines)
+
+    def offer(self, *, open: bool) -> Offer:
+        known = [SIGNATURES[type(one)] for one in self.tools.values() if type(one) in SIGNATURES]
+        return Offer(tuple(known), complete=len(known) == len(self.tools), open=open)
+
+    def source(self, run: Run, action: Json) -> Source | None:
+        if type(self.tools[action["tool"]]) is not Crop:
+            return None
+        number = action.get("image", 1)
+        picture = self.task.pictures[number - 1]
+        # The picture may itself be a part, which is shown beside the question's own.
+        views = (one.source for one in run.tree.nodes if one.kind == "view" and one.image == picture.key)
+        whole = next(views, None) or Source(number, (0, 0, *picture.size))
+        left, top, right, bottom = (
+            whole.box[i % 2] + round(percent * picture.size[i % 2] / 100)
+            for i, percent in enumerate(action["box"])
+        )
+        return Source(whole.image, (left, top, right, bottom))
 
     def identity(self) -> Any:
         tools = {name: _identity(tool) for name, tool in self.tools.items()}
@@ -121,7 +155,7 @@ class Toolbox(Scene):
         name = action.pop("tool")
         if not isinstance(name, str) or name not in self.tools:
             raise ValueError(f"There is no such tool. The tools are {', '.join(self.tools)}.")
-        context = Context(self.task.pictures, state, self.sandbox)
+        context = Context(self.task.pictures, state, self.sandbox, self.side)
         return await _observe(self.tools[name].use, action, context)
 
     def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
@@ -231,6 +265,12 @@ class Puzzle(Scene):
     def route(actions: Sequence[Json]) -> str:
         """The answer to a solved puzzle: its moves, as a JSON list."""
         return json.dumps([move for action in actions for move in action["moves"]])
+
+
+def crop_side(run: Run) -> int:
+    """How far crops are enlarged: to what the keenest agent sees."""
+    sides = [min(one.profile.resolution, one.profile.max_side) for one in run.team.agents]
+    return min(max(sides), _LARGEST_CROP)
 
 
 def _identity(tool: Tool) -> Any:

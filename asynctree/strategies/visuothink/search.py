@@ -13,12 +13,11 @@ from ...images import Picture
 from ...search.run import Ask, Run, Tally
 from ...search.steps import Sampling
 from ...search.strategy import Strategy
-from ...search.task import Task
 from ...search.voting import by_count, tally
 from ...tools import Calculate, Crop, Draw, Python, Solve, Tool
 from ...tools._sandbox.sandbox import Sandbox
 from .actor import Actor, Turn
-from .scenes import Geometry, Puzzle, Scene, Toolbox
+from .scenes import Geometry, Puzzle, Scene, Toolbox, crop_side
 
 _TOOLS: dict[str, type[Tool]] = {
     "crop": Crop,
@@ -27,7 +26,6 @@ _TOOLS: dict[str, type[Tool]] = {
     "solve": Solve,
     "python": Python,
 }
-_CODE_FREE = ("crop", "draw", "calculate")
 
 
 class VisuoThink(Strategy):
@@ -54,7 +52,7 @@ class VisuoThink(Strategy):
 
     task: Literal["image", "geometry"] = "image"
     """A `figure_source` implies geometry, and an `environment` brings a task of its own."""
-    tools: tuple[Any, ...] = _CODE_FREE
+    tools: tuple[Any, ...] = ("crop", "draw", "calculate")
     """Names and `Tool` objects. Geometry uses Python alone, and an environment none."""
     width: PositiveInt = 3
     """Candidates for each step: the paper's k."""
@@ -85,7 +83,7 @@ class VisuoThink(Strategy):
         puzzle = run.task.environment is not None
         steps = 1 if puzzle and self.single_shot else self.steps
         async with Sandbox() as sandbox:
-            scene = self._scene(run.task, sandbox)
+            scene = self._scene(run, sandbox)
             actor = Actor(run, scene, self.style, steps, images=self.feedback == "visual")
             root = await actor.begin()
             if self._searches:
@@ -106,8 +104,8 @@ class VisuoThink(Strategy):
     def _searches(self) -> bool:
         return self.rollouts and not self.single_shot
 
-    def _scene(self, task: Task, sandbox: Sandbox) -> Scene:
-        tools = _by_name(self.tools)
+    def _scene(self, run: Run, sandbox: Sandbox) -> Scene:
+        task, tools = run.task, _by_name(self.tools)
         geometry = self.task == "geometry" or task.figure_source is not None
         if task.environment is not None:
             if geometry:
@@ -116,7 +114,7 @@ class VisuoThink(Strategy):
         if geometry:
             python = next((tool for tool in tools.values() if isinstance(tool, Python)), Python())
             return Geometry(task, self.single_shot, python, sandbox)
-        return Toolbox(task, self.single_shot, tools, sandbox)
+        return Toolbox(task, self.single_shot, tools, sandbox, crop_side(run))
 
     async def _descend(self, run: Run, actor: Actor, turn: Turn) -> None:
         while not actor.is_over(turn):
@@ -149,13 +147,6 @@ class VisuoThink(Strategy):
             candidates,
             key=lambda one: (support[outcomes[one]], -one.end.node.depth, one.node.count),
         )
-
-
-async def use_tools(run: Run, calls: int, style: Sampling) -> None:
-    """Add one greedy chain of at most `calls` replies to the tree, with the code-free tools."""
-    scene = Toolbox(run.task, single_shot=False, tools=_by_name(_CODE_FREE), sandbox=Sandbox())
-    actor = Actor(run, scene, style, calls)
-    await actor.roll_out([await actor.begin()])
 
 
 def _by_name(tools: Sequence[object]) -> dict[str, Tool]:
