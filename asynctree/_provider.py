@@ -120,6 +120,8 @@ class Reply:
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    cost: float | None = None
+    """In US dollars, where the service says what it charged."""
 
     @property
     def tokens(self) -> int:

@@ -51,6 +51,7 @@ class ProviderError(AsyncTreeError):
 
     `retry` says that the same request may succeed later, after `retry_after` seconds if given.
     `fatal` says that the endpoint can serve no request: once any retries fail, it is given up.
+    `tokens` is the input and output that it was billed for, if known: (0, 0) if it never arrived.
     """
 
     def __init__(
@@ -61,12 +62,14 @@ class ProviderError(AsyncTreeError):
         retry: bool = False,
         retry_after: float | None = None,
         fatal: bool = False,
+        tokens: tuple[int, int] | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retry = retry
         self.retry_after = retry_after
         self.fatal = fatal
+        self.tokens = tokens
 
 
 def missing_extra(extra: str, purpose: str) -> ConfigError:
