@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from ._settings import Settings
 from .images import Picture
 
-Finish = Literal["stop", "length", "refusal"]
+Finish = Literal["stop", "length", "refusal", "broken"]
 
 
 class Profile(Settings):
@@ -102,12 +102,15 @@ class Completion:
 
     text: str
     finish: Finish = "stop"
+    """Only a reply that came to its own `stop` can vote. `broken` is any end but the others."""
     logprob: float | None = None
     """The sum over all its tokens."""
     first_token: Sequence[tuple[str, float | None]] | None = None
     """The likeliest first tokens and their log-probabilities."""
     thought: bool = False
     """Whether the service reported reasoning apart from the text."""
+    reasoning: str = ""
+    """That reasoning, if it was given. Some servers file the reply itself there."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,13 @@ class Access:
         elsewhere = self._agent.base_url and self._variable != self._service.key_env
         return self._service.owns_sdk and not elsewhere
 
+    @property
+    def key_advice(self) -> str:
+        """What to do when the server refuses the credentials."""
+        if self._variable:
+            return f"Check the API key in the environment variable {self._shown_variable}"
+        return "Put the API key in an environment variable, and name that in `api_key_env`"
+
     def headers(self) -> dict[str, str]:
         """The key is read for each request, so that it can be rotated."""
         name, key = self._service.key_header, self._key()
@@ -59,12 +66,22 @@ class Access:
         """Only the service's own variable, or the one that the agent names, is ever read."""
         return self._agent.api_key_env or self._service.key_env or ""
 
+    @property
+    def _shown_variable(self) -> str:
+        """A name in lower case may be the key itself."""
+        return self._variable if self._variable.isupper() else "that `api_key_env` names"
+
+    @property
+    def _needs_key(self) -> bool:
+        service = self._service
+        signed = self._headers.keys() & {service.key_header, "authorization"}
+        elsewhere = service.imitated and self.url != service.url
+        return service.needs_key and not (signed or elsewhere)
+
     def _key(self) -> str:
-        agent, service, variable = self._agent, self._service, self._variable
-        key = os.environ.get(variable, "").strip()
-        needed = service.needs_key and service.key_header not in self._headers
-        if not key and (agent.api_key_env or needed):
-            shown = variable if variable.isupper() else "that `api_key_env` names"  # or is the key
+        agent, key = self._agent, os.environ.get(self._variable, "").strip()
+        if not key and (agent.api_key_env or self._needs_key):
+            shown = self._shown_variable
             raise ConfigError(f"{agent.model} needs a key. Set the environment variable {shown}.")
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"The key for {agent.model} holds characters that no key has.")

@@ -10,6 +10,8 @@ from .http import HttpProvider, count
 from .services import Api
 
 _FINISH: dict[str, Finish] = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
@@ -43,7 +45,7 @@ class Anthropic(HttpProvider):
         blocks, usage = body["content"], body.get("usage")
         completion = Completion(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
-            finish=_FINISH.get(body.get("stop_reason") or "", "stop"),
+            finish=_FINISH.get(body.get("stop_reason") or "", "broken"),
             thought=any("thinking" in block["type"] for block in blocks),
         )
         plain = count(usage, "input_tokens")

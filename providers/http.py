@@ -57,11 +57,10 @@ class HttpProvider(ABC):
         if isinstance(response, ProviderError):
             raise response  # outside `except`, so that it does not carry the SDK's request along
         parsed = _parse(response)
-        if response.is_success and not (isinstance(parsed, dict) and parsed.get("error")):
-            if reply := self._usable(parsed, request):
-                return reply
-            parsed = f"the reply is not a completion: {response.text or 'it is empty'}"
-        raise failure(response.status_code, parsed, response.headers, self._access.scrub)
+        ok = response.is_success and not (isinstance(parsed, dict) and parsed.get("error"))
+        if ok and (reply := self._usable(parsed, request)):
+            return reply
+        raise failure(response, parsed, self._access)
 
     async def aclose(self) -> None:
         await self._connections.aclose()

@@ -1,5 +1,6 @@
 """Chat Completions, on the openai SDK: OpenAI itself and every server that copies it."""
 
+import math
 from typing import Any
 
 from asynctree import Completion, Message, Picture, Reply, Request
@@ -9,7 +10,11 @@ from .body import IMAGE_DATA, breakpoints
 from .http import HttpProvider, count
 from .services import Api
 
-_FINISH: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
+_FINISH: dict[str, Finish] = {
+    **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    "content_filter": "refusal",
+}
 
 
 class OpenAICompatible(HttpProvider):
@@ -19,6 +24,7 @@ class OpenAICompatible(HttpProvider):
         first, *others = request.messages
         messages = [_message(first, breakpoints(request)), *(_message(m, set()) for m in others)]
         body = {
+            **self.service.body,
             "model": self.agent.model_name,
             "messages": messages,
             request.profile.length_field: request.max_tokens,
@@ -52,6 +58,7 @@ class OpenAICompatible(HttpProvider):
             output_tokens=output,
             cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens") or 0,
             cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens") or 0,
+            cost=_cost(usage) if self.service.reports_cost else None,
         )
 
 
@@ -61,6 +68,17 @@ def _tokens(usage: Any) -> tuple[int | None, int | None]:
     if input and (total := count(usage, "total_tokens")):
         output = max(output or 0, total - input)
     return input or None, output or None
+
+
+def _cost(usage: Any) -> float | None:
+    """With the user's own upstream key, OpenRouter's `cost` is only its fee."""
+    if not isinstance(usage, dict):
+        return None
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [part for part in parts if isinstance(part, int | float) and 0 <= part < math.inf]
+    return sum(known) if known == parts else None
 
 
 def _message(message: Message, marked: set[int]) -> dict[str, Any]:
@@ -80,24 +98,28 @@ def _part(part: str | Picture) -> dict[str, Any]:
 
 
 def _failed(choice: dict[str, Any]) -> bool:
-    return bool(choice.get("error")) or choice.get("finish_reason") in ("error", "abort")
+    reason = choice.get("finish_reason")
+    empty = not (reason or (choice.get("message") or {}).get("content"))
+    return empty or bool(choice.get("error")) or reason in ("error", "abort")
 
 
 def _completion(choice: dict[str, Any], thought: bool) -> Completion:
-    finish = _FINISH.get(choice.get("finish_reason") or "", "stop")
+    reason = str(choice.get("finish_reason")).partition(":")[0]  # Gemini adds the filter's name
     message = choice.get("message") or {}  # a filtered choice may have none
     text = message.get("content") or ""
     if not isinstance(text, str):
         text = "".join(part["text"] for part in text if part.get("type") == "text")
+    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
     tokens = (choice.get("logprobs") or {}).get("content") or []
     known = [logprob for token in tokens if (logprob := _logprob(token)) is not None]
     alternatives = (tokens[0].get("top_logprobs") or tokens[:1]) if tokens else []
     return Completion(
         text,
-        finish="refusal" if message.get("refusal") else finish,
+        finish="refusal" if message.get("refusal") else _FINISH.get(reason.lower(), "broken"),
         logprob=sum(known) if 0 < len(known) == len(tokens) else None,
         first_token=[(str(one["token"]), _logprob(one)) for one in alternatives] or None,
-        thought=thought or bool(message.get("reasoning") or message.get("reasoning_content")),
+        thought=thought or bool(reasoning),
+        reasoning=reasoning if isinstance(reasoning, str) else "",
     )
 
 

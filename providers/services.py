@@ -29,10 +29,15 @@ class Service:
     """What follows the URL in `url_env`."""
     key_env: str | None = None
     needs_key: bool = False
+    imitated: bool = False
+    """Whether its name also stands for other servers with its API, which may want no key."""
     key_header: str = "authorization"
     owns_sdk: bool = False
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Changes to the profile for model names that match a pattern, applied in order."""
+    reports_cost: bool = False
+    body: dict[str, Any] = field(default_factory=dict)
+    """Fields for every request."""
     prefill_body: dict[str, Any] = field(default_factory=dict)
     verdict_body: dict[str, Any] = field(default_factory=dict)
 
@@ -65,6 +70,7 @@ _OPENAI_MODELS: dict[str, dict[str, Any]] = {
     r"astra|^gpt-6\.\d-sol|^o\d": {"thinking_off": {}},
     r"^gpt-(5\.[6-9]|[6-9])": {"cache_from": 1024},
 }
+_CLAUDE = r"claude|opus|sonnet|haiku|fable|mythos"
 _SELF_HOSTED = {"n": 128, "prefill": True, "json_schema": True, "thinking_off": _TEMPLATE_OFF}
 
 SERVICES = {
@@ -89,22 +95,32 @@ SERVICES = {
     "anthropic": Service(
         {
             "logprobs": 0,
-            "sampling": (),
-            "json_schema": True,
-            "thinking": True,
-            "thinking_off": {"thinking": {"type": "disabled"}},
+            "sampling": ("temperature", "top_p"),
             "max_image_bytes": 5 * 2**20,
-            "cache_from": 1024,
             "priced_as": "anthropic",
         },
         url="https://api.anthropic.com",
         url_env="ANTHROPIC_BASE_URL",
         key_env="ANTHROPIC_API_KEY",
         needs_key=True,
+        imitated=True,
         key_header="x-api-key",
         owns_sdk=True,
         models={
-            r"-4-5": {"thinking": False, "thinking_off": {}, "prefill": True},
+            _CLAUDE: {
+                "sampling": (),
+                "json_schema": True,
+                "thinking": True,
+                "thinking_off": {"thinking": {"type": "disabled"}},
+                "cache_from": 1024,
+            },
+            # Up to 4.6, they think only if asked to, and take a temperature, but not with top_p.
+            rf"({_CLAUDE})-(3|4-[0-6])": {
+                "sampling": ("temperature",),
+                "thinking": False,
+                "thinking_off": {},
+            },
+            r"-4-5": {"prefill": True},
             r"haiku-4-5": {"cache_from": 4096},
             r"-5-[5-9]": {"cache_from": 512},
             r"sonnet-5-[5-9]": {"thinking_off": {"thinking": {"type": "between_tools"}}},
@@ -128,6 +144,8 @@ SERVICES = {
         url="https://openrouter.ai/api/v1",
         key_env="OPENROUTER_API_KEY",
         needs_key=True,
+        reports_cost=True,
+        body={"usage": {"include": True}},
         verdict_body={"provider": {"require_parameters": True}},  # or logprobs may be left out
     ),
     "vllm": Service(
@@ -147,6 +165,11 @@ SERVICES = {
     ),
     "ollama": Service(
         {"json_schema": True, "thinking_off": _NO_EFFORT}, "http://localhost:11434/v1"
+    ),
+    "transformers": Service(
+        {"logprobs": 0, "thinking_off": _TEMPLATE_OFF},
+        "http://localhost:8000/v1",
+        body={"generation_config": '{"do_sample": true}'},  # or it ignores the temperature
     ),
     "compatible": Service({"n": 16}),
 }

@@ -3,6 +3,8 @@
 import importlib
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
@@ -54,10 +56,24 @@ class Connection:
             return ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
         cause = error.__cause__ or error
         detail = self._access.scrub(f"{type(cause).__name__} {cause}")
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-            advice = "Check that the server is running, and `base_url`"
-            return ProviderError(f"cannot connect ({detail}). {advice}", retry=True, fatal=True)
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return _unreachable(detail, self._access.url)
         return ProviderError(f"the connection broke ({detail})", retry=True)
+
+
+def _unreachable(detail: str, url: str) -> ProviderError:
+    advice, retry = "Check that the server is running, and `base_url`", True
+    parts, proxies = urlsplit(url), getproxies()
+    if "CERTIFICATE_VERIFY_FAILED" in detail:
+        advice = "Its certificate is not trusted: check it, or name its authority in SSL_CERT_FILE"
+        retry = False
+    elif "WRONG_VERSION_NUMBER" in detail or "RECORD_LAYER_FAILURE" in detail:
+        advice, retry = "The server does not speak TLS: start `base_url` with http://", False
+    elif proxies.keys() & {parts.scheme, "all"} and not proxy_bypass(parts.netloc):
+        variable = f"{parts.scheme if parts.scheme in proxies else 'all'}_proxy".upper()
+        advice = f"Check the proxy in {variable}, or list the server in NO_PROXY"
+    message = f"cannot connect ({detail}). {advice}"
+    return ProviderError(message, retry=retry, fatal=True, tokens=(0, 0))
 
 
 class _Lanes(httpx2.AsyncClient):

@@ -4,20 +4,23 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from .._answers import verdicts, without_thinking
 from .._provider import Completion, Message, Profile, Reply, Request
 from ..errors import ProviderError
 from ..images import Picture
 from .call import Call, Outcome, Sample, SampleUsage
+from .fix import Changes, Fix, changed
 from .job import Job
-from .refusals import profile_fix
+from .overflow import make_room, silent_overflow, smaller_images, stated_overflow
+from .plainer import Plainer
+from .refusals import named_fix
 from .tokens import estimate
 
 log = logging.getLogger("asynctree")
 
 _MAX_FIXES = 12
+_QUESTIONS_REMEMBERED = 1024
 _UNSUITABLE = (
     "the first token of a verdict was neither Yes nor No, so the verdict was stated in words. "
     "If this judge thinks first, turn its thinking off or choose another judge"
@@ -30,6 +33,9 @@ class Fitter:
     def __init__(self, name: str, profile: Profile) -> None:
         self.name = name
         self.profile = profile
+        self.plainer = Plainer()
+        self._by_question: dict[tuple[str, ...], Fix] = {}
+        self._misfiles = False
         self._gave_logprobs = False
         self._most_choices = 1
 
@@ -37,42 +43,84 @@ class Fitter:
         return self.profile.n if call.temperature > 0 else 1  # vLLM refuses greedy batches
 
     async def request(self, job: Job) -> Request:
+        if self._by_question and not job.fixes:
+            known = self._by_question.get(_question(job.call))
+            job.fixes += [known] if known else []
         profile = self.profile
         for fix in job.fixes:
-            profile = profile.model_copy(update=fix)
+            profile = changed(profile, fix.changes)
         return await _request(job, profile)
 
     def take_refusal(self, job: Job, request: Request, error: ProviderError) -> bool:
-        """Note on the job what the error says to change. False if there is nothing to try."""
-        fix = profile_fix(error, request)
-        swaps_back = "length_field" in fix and any("length_field" in one for one in job.fixes)
-        if not fix or swaps_back or len(job.fixes) >= _MAX_FIXES:
+        """Note on the job what to change. False if it is not to be sent again at once."""
+        if error.fatal or len(job.fixes) >= _MAX_FIXES:
             return False
-        job.fixes.append(fix)
-        return True
+        if fix := self._remedy(error, request, job.fixes):
+            job.fixes.append(fix)
+        return bool(fix) and not error.retry
 
     def read(self, job: Job, request: Request, reply: Reply, seconds: float) -> list[Outcome]:
         """The reply's samples, or none if it shows that the job must be asked in another way."""
-        while job.fixes:  # only now: an error can name a field that is not at fault
-            self._learn(job.fixes.pop(0))
-        call = job.call
-        if _needs_room(call, request, reply.completions):
+        self._remember(job, request, reply)
+        if fix := self._second_try(job, request, reply):
+            job.fixes.append(fix)
+            return []
+        call, completions = job.call, reply.completions
+        if self._misfiles and request.body:
+            completions = [_refiled(one) for one in completions]
+        if _needs_room(call, request, completions):
             self._learn({"thinking": True, "thinking_off": {}})
             return []
-        first = reply.completions[0].first_token
+        first = completions[0].first_token
         if call.verdict and request.logprobs and not self._readable(first):
             job.call, job.note = replace(call, verdict="stated"), _UNSUITABLE if first else None
             return []
         self._notice_ignored(call, request, reply)
-        bill = self._bill(call, reply, seconds)
-        return [_read(call, request, one, job.note, bill) for one in reply.completions[: request.n]]
+        bill, note = self._bill(call, reply, seconds), _note(job)
+        return [_read(call, request, one, note, bill) for one in completions[: request.n]]
 
-    def _learn(self, changes: dict[str, Any]) -> None:
-        if "n" in changes:
-            changes = {**changes, "n": min(changes["n"], self.profile.n)}
-        if any(getattr(self.profile, name) != value for name, value in changes.items()):
-            log.info("%s: carrying on with %s", self.name, changes)
-            self.profile = self.profile.model_copy(update=changes)
+    def _remedy(self, error: ProviderError, request: Request, earlier: list[Fix]) -> Fix | None:
+        said = str(error).lower()
+        if not error.retry and (overflow := stated_overflow(said, request)):
+            return make_room(overflow, request, earlier)
+        if error.retry or not (fix := named_fix(said, request)):
+            return self.plainer.guess(error, request, earlier)
+        swapped = any("length_field" in one.changes for one in earlier)
+        return None if swapped and "length_field" in fix.changes else fix
+
+    def _remember(self, job: Job, request: Request, reply: Reply) -> None:
+        """Only after a success, since an error can name a field that is not at fault."""
+        if changes := self.plainer.succeeded(request, job.fixes):
+            self._learn(changes)
+        for fix in job.fixes:
+            if fix.holds_for == "model" and not fix.blames:
+                self._learn(fix.changes)
+            elif fix.holds_for == "question" and not silent_overflow(request, reply):
+                if len(self._by_question) >= _QUESTIONS_REMEMBERED:
+                    self._by_question.clear()
+                self._by_question[_question(job.call)] = fix
+
+    def _second_try(self, job: Job, request: Request, reply: Reply) -> Fix | None:
+        """What to change if the context cut the reply short, or its words may be misfiled."""
+        if overflow := silent_overflow(request, reply):
+            shrunk = any(fix.holds_for == "question" for fix in job.fixes)
+            return None if shrunk else smaller_images(overflow, request, ())
+        # vLLM may file a whole reply as reasoning. Thinking that was cut short looks the same.
+        if self._misfiles or not request.body:
+            return None
+        for one in filter(_only_reasoning, reply.completions):
+            if one.finish == "stop" and request.stop:
+                return Fix({"stop": False}, "call")
+            is_verdict = job.call.verdict and verdicts.from_logprobs(one.first_token or ())
+            self._misfiles |= one.finish == "stop" or bool(is_verdict)
+        return None
+
+    def _learn(self, changes: Changes) -> None:
+        profile = changed(self.profile, changes)
+        if profile != self.profile:
+            learned = {name: getattr(profile, name) for name in changes}
+            log.info("%s: carrying on with %s", self.name, learned)
+            self.profile = profile
 
     def _readable(self, first_token: Sequence[tuple[str, float | None]] | None) -> bool:
         """Whether the logprobs hold a verdict. Stop asking a server that never gives any."""
@@ -98,6 +146,30 @@ class Fitter:
             per_request=self.per_request(call),
             seconds=round(seconds, 2),
         )
+
+
+def _question(call: Call) -> tuple[str, ...]:
+    """What all the calls of one search open with: its images, and the text after them."""
+    first = call.messages[0]
+    images = [part.key for part in first.parts if isinstance(part, Picture)]
+    return (*images, next((part for part in first.parts if isinstance(part, str)), ""))
+
+
+def _note(job: Job) -> str | None:
+    if not job.fixes:
+        return job.note
+    latest = {tuple(fix.changes): fix.note for fix in job.fixes}
+    return "; ".join(filter(None, [job.note, *latest.values()])) or None
+
+
+def _only_reasoning(completion: Completion) -> bool:
+    return bool(completion.reasoning) and not completion.text.strip()
+
+
+def _refiled(completion: Completion) -> Completion:
+    if not _only_reasoning(completion):
+        return completion
+    return replace(completion, text=completion.reasoning, thought=False)
 
 
 async def _request(job: Job, profile: Profile) -> Request:
@@ -177,7 +249,7 @@ def _needs_room(call: Call, request: Request, completions: Sequence[Completion])
     def starved(one: Completion) -> bool:
         reply = without_thinking(one.text)
         if one.thought or reply != one.text.strip():
-            return not reply or one.finish == "length"
+            return one.finish == "length" or (not reply and one.finish == "stop")
         # Hidden thinking leaves no text at all. A space is the start of a reply.
         return not one.text and one.finish == "length" and not first_token_only
 
@@ -192,6 +264,8 @@ def _read(
     if not text.lstrip().startswith(request.prefill):  # llama.cpp repeats the prefill
         text = request.prefill + text
     text = without_thinking(text)
+    if completion.finish not in ("stop", "length"):
+        return Sample(text, completion.finish, note=note, bill=bill)
     if call.verdict and request.logprobs:
         yes, no = verdicts.from_logprobs(completion.first_token or ()) or (None, None)
         return Sample(text, yes=yes, no=no, method="logprobs", note=note, bill=bill)

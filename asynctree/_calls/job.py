@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from .call import Call, Outcome
+from .fix import Fix
 from .meter import Meter
 from .recording import Recording
 
@@ -25,7 +26,7 @@ class Job:
     """The length limit, if it is to be higher than the call's."""
     tried: list[str] = field(default_factory=list)
     """The replicas that have failed it."""
-    fixes: list[dict[str, Any]] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
     """Changes to the profile that refusals of it suggest."""
     note: str | None = None
     """What its samples should tell the user."""

@@ -1,12 +1,9 @@
 """Learn what a server cannot do from the error that names it."""
 
 import re
-from typing import Any
 
 from .._provider import Request
-from ..errors import ProviderError
-
-Changes = dict[str, Any]
+from .fix import Changes, Fix
 
 _UNKNOWN = (
     r"unsupported|not supported|(?:does not|doesn't) support|unknown|unrecogni[sz]ed"
@@ -19,17 +16,19 @@ _N = (
     r"|(?:one|multiple|more than \w+) (?:completion|choice|candidate)"
 )
 _PREFILL = r"prefill|continue_final|add_generation|(?:last|final) (?:message|role)|must end with"
+_IMAGE_COUNT = r"at most \d+ image|too many images|number of images|image count"
 _OTHER_LENGTH = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _SMALLEST_IMAGE_BYTES = 100_000
 
 
-def profile_fix(error: ProviderError, request: Request) -> Changes:
-    """Changes to the profile that take the refused feature out of `request`, if it names one."""
-    if error.retry or error.fatal:
-        return {}
-    said = str(error).lower()
-    readers = _samples, _logprobs, _sampling, _hints, _thinking, _images, _length
-    return next(filter(None, (read(said, request) for read in readers)), {})
+def named_fix(said: str, request: Request) -> Fix | None:
+    """What takes the refused feature out of `request`, if the error's words name one."""
+    for read in (_samples, _logprobs, _sampling, _hints, _thinking, _images, _length):
+        if changes := read(said, request):
+            room = changes.keys() & {"max_reply_tokens", "thinking_tokens"}
+            this_prompt = room and re.search(r"prompt|input|context|remain|available", said)
+            return Fix(changes, "call" if this_prompt else "model")
+    return None
 
 
 def _samples(said: str, request: Request) -> Changes:
@@ -79,7 +78,7 @@ def _thinking(said: str, request: Request) -> Changes:
 def _images(said: str, request: Request) -> Changes:
     """They shrink, and the oldest tool images go, but the question's own are never dropped."""
     pictures = request.pictures
-    if pictures[1:] and re.search(r"at most \d+ image|too many images|number of images", said):
+    if pictures[1:] and re.search(_IMAGE_COUNT, said):
         return {"max_images": _cap(said, len(pictures)) or len(pictures) - 1}
     if pictures and (side := re.search(r"dimensions? exceed\D*(\d{3,}) pixels", said)):
         fits = max(max(picture.size) for picture in pictures) <= int(side[1])
@@ -92,7 +91,7 @@ def _images(said: str, request: Request) -> Changes:
 
 def _length(said: str, request: Request) -> Changes:
     profile = request.profile
-    if not re.search(rf"{profile.length_field}|max_?output_?tokens|output limit|context len", said):
+    if not re.search(r"max_?(?:completion|output)?_?tokens|output limit", said):
         return {}
     if re.search(_UNKNOWN, said):
         return {"length_field": _OTHER_LENGTH[profile.length_field]}
@@ -111,6 +110,6 @@ def _length(said: str, request: Request) -> Changes:
 
 def _cap(said: str, asked: int) -> int | None:
     """The limit in a message such as "must be less than or equal to 8"."""
-    before = r"equal to|at most|max\w*(?: \w+){0,2}|<=|between \d+ and|only|up to"
+    before = r"equal to|at most|max\w*(?: \w+){0,2}|<=|between \d+ and|only|up to|limit"
     found = re.search(rf"(?:{before}):? (\d+)\b", said)
     return int(found[1]) if found and 0 < int(found[1]) < asked else None

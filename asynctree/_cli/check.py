@@ -23,7 +23,14 @@ from .options import ConfigFile, Models, printable
 
 _COLOURS = ("red", "blue")
 _MAX_TOKENS = 48
-_MAX_RETRIES = 2
+_MAX_RETRIES = 2  # the fewest that get past a feature that is refused with a 500
+_NOT_USED = "searches do without. Nothing needs mending"
+_SCHEMA = {
+    "type": "object",
+    "properties": {"total": {"type": "integer"}},
+    "required": ["total"],
+    "additionalProperties": False,
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class _Finding:
 
     found: bool
     advice: str = ""
+    failed: bool = False
+    """Whether the request itself failed, as it would in a search."""
 
 
 def check(model: Models = None, config: ConfigFile = None) -> None:
@@ -67,13 +76,18 @@ async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
         await client.aclose()
     title = " at ".join([f"{role} {client.name}", *client.urls])
     rows = [_row(ability, finding) for ability, finding in findings.items()]
-    return [title, *rows], all(findings[one].found for one in needs if one in findings)
+    able = all(findings[one].found for one in needs if one in findings)
+    return [title, *rows], able and not any(one.failed for one in findings.values())
 
 
 async def _examine(model: ModelClient, needs: list[str]) -> dict[str, _Finding]:
     probes = {
         "answers": _answers,
         "sees images": _sees_images,
+        "samples": _samples,
+        "stop strings": _takes_stop,
+        "prefill": _takes_prefill,
+        "follows schema": _follows_schema,
         "gives logprobs": _gives_logprobs,
         "honours n": _honours_n,
     }
@@ -109,6 +123,42 @@ async def _sees_images(model: ModelClient) -> _Finding:
                 "Choose a vision model; llama-server also needs --mmproj",
             )
     return _Finding(True)
+
+
+async def _samples(model: ModelClient) -> _Finding:
+    """A vote among equal samples would look confident, and mean nothing."""
+    prompt = _prompt("Make up one surprising sentence, on any subject.")
+    samples = await _ask(model, Call(prompt, _MAX_TOKENS, temperature=1, top_p=0.95), n=3)
+    if len({sample.text for sample in samples}) > 1:
+        return _Finding(True)
+    return _Finding(
+        False,
+        "three samples were the same, so a vote's confidence means nothing. Turn sampling on in "
+        "the server. For `transformers serve`, write the model as transformers:NAME",
+    )
+
+
+async def _takes_stop(model: ModelClient) -> _Finding:
+    call = Call(_prompt("Count from 1 to 9."), _MAX_TOKENS, stop=("5", "five"))
+    (sample,) = await _ask(model, call)
+    if "stop" in model.fitter.plainer.worked and "5" not in sample.text:
+        return _Finding(True)
+    return _Finding(False, _NOT_USED)
+
+
+async def _takes_prefill(model: ModelClient) -> _Finding:
+    await _ask(model, Call(_prompt("What is 2 plus 2?"), _MAX_TOKENS, prefill="The answer is"))
+    found = "prefill" in model.fitter.plainer.worked
+    return _Finding(found, "" if found else _NOT_USED)
+
+
+async def _follows_schema(model: ModelClient) -> _Finding:
+    """The prompt does not mention JSON, so only the schema can bring it about."""
+    (sample,) = await _ask(model, Call(_prompt("What is 2 plus 2?"), _MAX_TOKENS, schema=_SCHEMA))
+    if re.match(r'\s*\{\s*"total"', sample.text):
+        return _Finding(True)
+    advice = "set `profile.json_schema = false`, so that unclear answers are restated without one"
+    return _Finding(False, advice if model.fitter.profile.json_schema else _NOT_USED)
 
 
 async def _gives_logprobs(model: ModelClient) -> _Finding:
@@ -154,7 +204,7 @@ def _circle(colour: str) -> bytes:
 
 
 def _failed(error: Exception) -> _Finding:
-    return _Finding(False, str(error))
+    return _Finding(False, str(error), failed=True)
 
 
 def _row(ability: str, finding: _Finding) -> str:

@@ -1,12 +1,18 @@
 """What went less well than planned in a run, in words for `Result.notes`."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from .._calls.call import Failure, Outcome
 
 _MAX_UNREADABLE = 5
 _QUOTED = 200
-_ENDINGS = {"length": "a reply was cut off at its length limit", "refusal": "a reply was refused"}
+_FAILED = "a sample failed"
+_ENDINGS = {
+    "length": "a reply was cut off at its length limit",
+    "refusal": "a reply was refused",
+    "broken": "a reply was cut off by the server, which reported no clean finish",
+}
 
 
 class Notes:
@@ -28,7 +34,7 @@ class Notes:
         elif outcome.cut_off:
             trouble = "a reply was cut off, and the budget left no room for it"
         else:
-            trouble = f"a sample failed: {outcome.message}" if outcome.reason == "error" else None
+            trouble = f"{_FAILED}: {outcome.message}" if outcome.reason == "error" else None
         if trouble:
             self.add(f"{name}: {trouble}")
 
@@ -43,11 +49,16 @@ class Notes:
         self._unreadable += other._unreadable
         self._any_read |= other._any_read
 
-    def lines(self) -> list[str]:
-        lines = [f"{text} ({n} times)" if n > 1 else text for text, n in self._texts.items()]
+    def lines(self, dropped: Sequence[tuple[str, str]]) -> list[str]:
+        """The `dropped` models, each a name and an error, and then whatever else was noted."""
+        told = {f"{name}: {_FAILED}: {error}" for name, error in dropped}
+        lines = [f"{name} was dropped: {error}" for name, error in dropped]
         if self._unreadable:
             first, count = self._unreadable[0], len(self._unreadable)
             quote = first if len(first) <= _QUOTED else f"...{first[-_QUOTED:]}"
             replies = "a reply" if count == 1 else f"{count} replies"
-            lines.insert(0, f"{replies} held no answer that fits the question: {quote!r}")
+            lines.append(f"{replies} held no answer that fits the question: {quote!r}")
+        for text, count in self._texts.items():
+            if text not in told:
+                lines.append(f"{text} ({count} times)" if count > 1 else text)
         return lines

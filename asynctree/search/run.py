@@ -270,8 +270,7 @@ class Run:
 
     def notes(self) -> list[str]:
         """The dropped models, and all that has been noted."""
-        dropped = [f"{one.name} was dropped: {error}" for one, error in self.team.dropped.items()]
-        return dropped + self._notes.lines()
+        return self._notes.lines([(one.name, error) for one, error in self.team.dropped.items()])
 
     @contextmanager
     def _one_at_a_time(self) -> Iterator[None]:

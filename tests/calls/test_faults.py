@@ -19,6 +19,8 @@ from asynctree.strategies import Vote, VReST
 from tests.support.charts import bar_chart
 from tests.support.server import RESET, Raw, Say, Server, error, flaky, helpful, in_turn
 
+FINISHED = {"message": {"content": "42"}, "finish_reason": "stop"}
+
 
 @pytest.fixture
 def server():
@@ -143,7 +145,7 @@ async def test_a_reply_without_a_completion_is_retried_and_never_cached(
     ],
 )
 async def test_a_reply_with_no_usable_counts_is_estimated(server, chart, usage):
-    server.script = Raw(200, {"choices": [{"message": {"content": "42"}}], "usage": usage})
+    server.script = Raw(200, {"choices": [FINISHED], "usage": usage})
     result = await solve(chart, "How many?", model=server.agent(), strategy="direct")
     assert result.usage.input_tokens > 300
     assert result.usage.output_tokens > 0
@@ -151,7 +153,7 @@ async def test_a_reply_with_no_usable_counts_is_estimated(server, chart, usage):
 
 async def test_thinking_that_shows_only_in_the_total_is_counted(server, chart):
     usage = {"prompt_tokens": 300, "completion_tokens": 10, "total_tokens": 810}
-    server.script = Raw(200, {"choices": [{"message": {"content": "42"}}], "usage": usage})
+    server.script = Raw(200, {"choices": [FINISHED], "usage": usage})
     result = await solve(chart, "How many?", model=server.agent(), strategy="direct")
     assert (result.usage.input_tokens, result.usage.output_tokens) == (300, 510)
 
@@ -224,7 +226,7 @@ async def test_a_server_that_hangs_is_not_waited_for_on_every_retry(server, char
 
 
 async def test_a_failed_sample_costs_one_candidate(server, chart):
-    server.script = in_turn(error(400, "Not this one."), Say())
+    server.script = in_turn(error(403, "Not this one: it was flagged."), Say())
     result = await solve(chart, "How many?", model=one_by_one(server), strategy=Vote(samples=16))
     assert result.votes == {"42": 15}
     assert "Not this one" in result.notes[0]

@@ -13,6 +13,10 @@ from tests.support.server import Server, error, helpful
 
 
 def sighted(seen):
+    if "response_format" in seen.body:
+        return '{"total": 4}'
+    if "surprising" in seen.text:
+        return [f"Fish number {seen.number}.{index} can fly." for index in range(seen.n)]
     if not seen.images:
         return helpful(seen)
     image = Image.open(io.BytesIO(seen.images[0]))
@@ -41,9 +45,35 @@ def test_a_good_model_passes(check, server):
     code, output = check()
     assert code == 0
     assert f"agent vllm:test at {server.url}" in output
-    for ability in ("answers", "sees images", "gives logprobs", "honours n"):
+    abilities = ("answers", "sees images", "samples", "stop strings", "prefill", "follows schema")
+    for ability in (*abilities, "gives logprobs", "honours n"):
         assert f" {ability} yes\n" in output
-    assert server.count == 5
+    assert server.count == 9
+
+
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize(
+    ("field", "ability"), [("stop", "stop strings"), ("continue_final_message", "prefill")]
+)
+def test_a_feature_that_is_refused_without_a_word_is_found(check, server, status, field, ability):
+    server.script = lambda seen: error(status) if field in seen.body else sighted(seen)
+    code, output = check()
+    assert code == 0
+    assert re.findall(r"\n (.+) no ", output) == [ability]
+
+
+def test_ignored_sampling_and_an_ignored_schema_are_found(check, server):
+    server.script = lambda seen: sighted(seen) if seen.images else helpful(seen)
+    _, output = check()
+    assert "samples no three samples were the same" in output
+    assert "follows schema no set `profile.json_schema = false`" in output
+
+
+def test_a_request_that_a_search_would_lose_fails_the_check(check, server):
+    server.script = lambda seen: error(500) if seen.body["temperature"] else sighted(seen)
+    code, output = check()
+    assert code == 1
+    assert "samples no HTTP 500" in output
 
 
 def test_shows_each_strategys_worst_case(check):

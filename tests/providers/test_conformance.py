@@ -24,6 +24,7 @@ KEY_VARIABLES = {
     "openai": "OPENAI_API_KEY",
     "openrouter": "OPENROUTER_API_KEY",
     "sglang": "SGLANG_API_KEY",
+    "transformers": None,
     "vllm": "VLLM_API_KEY",
 }
 SDK_SETTINGS = {

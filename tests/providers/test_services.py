@@ -317,7 +317,11 @@ async def test_a_reply_cut_off_after_a_space_is_not_taken_for_thinking(server, c
         ),
         ("openai:gpt-6.3-astra", "max_completion_tokens seed", "max_completion_tokens seed"),
         ("anthropic:claude-sonnet-5-5", "max_tokens", "max_tokens thinking"),
-        ("anthropic:claude-haiku-4-5", "max_tokens stop_sequences", "max_tokens"),
+        (
+            "anthropic:claude-haiku-4-5",
+            "max_tokens stop_sequences temperature",
+            "max_tokens temperature",
+        ),
         ("gemini:gemini-3", "max_tokens temperature top_p", "max_tokens temperature top_p"),
     ],
 )
