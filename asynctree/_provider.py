@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -43,10 +43,21 @@ class Profile(Settings):
     """Whether it writes out its reasoning when asked. If not, `auto` does not ask."""
     resolution: int = Field(default=2048, ge=32)
     """The longest side that it sees, in pixels, after its service has scaled an image down."""
+    patches: PositiveInt | None = None
+    """The most squares of 28 pixels that it sees of an image, where that is a limit too."""
     max_side: int = Field(default=8000, ge=32)
     max_image_bytes: int = Field(default=10 * 2**20, ge=10_000)
     """As base64."""
     max_images: PositiveInt = 20
+
+    native_tools: bool = False
+    """Whether tools are offered in the API's own field. If not, the model writes calls as text."""
+    box_scale: PositiveInt | Literal["pixels"] = 100
+    """How it gives a place on an image: from 0 to this number, or in the pixels that it sees."""
+    y_first: bool = False
+    """Whether it gives y before x."""
+    responses: Literal["never", "for_tools", "always"] = "never"
+    """When OpenAI's Responses API takes the place of Chat Completions."""
 
     cache_from: PositiveInt | None = None
     """Mark prefixes of at least this many tokens for the service's prompt cache."""
@@ -60,6 +71,8 @@ class Profile(Settings):
 class Message:
     role: Literal["user", "assistant"]
     parts: tuple[str | Picture, ...]
+    turn: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    """For a reply with native tool calls: their ids as `calls`, and `Completion.turn` as `said`."""
 
     @property
     def text(self) -> str:
@@ -89,6 +102,10 @@ class Request:
     shared: int | None = None
     """How many parts of the first message other requests share, if a prompt cache would pay."""
     profile: Profile = field(default_factory=Profile)
+    tools: tuple[dict[str, Any], ...] = ()
+    """Each has a `name`, a `description` and `parameters`. Only with `profile.native_tools`."""
+    may_call: bool = True
+    """If not, the tools are there only because earlier turns called them."""
 
     @property
     def text(self) -> str:
@@ -98,6 +115,13 @@ class Request:
     @property
     def pictures(self) -> list[Picture]:
         return [part for one in self.messages for part in one.parts if isinstance(part, Picture)]
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """As JSON."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +139,9 @@ class Completion:
     """Whether the service reported reasoning apart from the text."""
     reasoning: str = ""
     """That reasoning, if it was given. Some servers file the reply itself there."""
+    calls: Sequence[ToolCall] = ()
+    turn: Any = field(default=None, repr=False)
+    """With `calls`, the reply as JSON data in the form that the service wants back."""
 
 
 @dataclass(frozen=True)

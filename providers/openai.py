@@ -1,28 +1,42 @@
 """Chat Completions, on the openai SDK: OpenAI itself and every server that copies it."""
 
+import json
 import math
 from typing import Any
 
 from asynctree import Completion, Message, Picture, Reply, Request
-from asynctree._provider import Finish
+from asynctree._provider import Finish, ToolCall
 
+from . import responses
 from .body import IMAGE_DATA, breakpoints
 from .http import HttpProvider, count
 from .services import Api
+from .tools import ONE_AT_A_TIME, later_messages
 
 _FINISH: dict[str, Finish] = {
     **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    "tool_calls": "stop",
     "content_filter": "refusal",
 }
+# What a service wants back with a call. Each keeps its thinking in a field of its own.
+_TURN = (
+    "tool_calls",
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "extra_content",
+    "output",
+)
 
 
 class OpenAICompatible(HttpProvider):
     api = Api("openai", "AsyncOpenAI", "/chat/completions")
 
     def write(self, request: Request) -> dict[str, Any]:
-        first, *others = request.messages
-        messages = [_message(first, breakpoints(request)), *(_message(m, set()) for m in others)]
+        messages = [_message(request.messages[0], breakpoints(request))]
+        for message, calls in later_messages(request):
+            messages += _results(message, calls) if calls else [_message(message, set())]
         body = {
             **self.service.body,
             "model": self.agent.model_name,
@@ -44,11 +58,15 @@ class OpenAICompatible(HttpProvider):
         if request.schema:
             named = {"name": "answer", "schema": request.schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": one} for one in request.tools]
+            body["tool_choice"] = None if request.may_call else "none"
         if request.shared is not None:
             body["prompt_cache_options"] = {"mode": "explicit"}
         return body
 
     def read(self, body: dict[str, Any]) -> Reply:
+        body = responses.to_chat(body) if body.get("object") == "response" else body
         usage = body.get("usage")
         thought = bool(count(usage, "completion_tokens_details", "reasoning_tokens"))
         input, output = _tokens(usage)
@@ -82,12 +100,25 @@ def _cost(usage: Any) -> float | None:
 
 
 def _message(message: Message, marked: set[int]) -> dict[str, Any]:
+    if message.turn:
+        return {"role": message.role, **message.turn["said"]}
     if not marked and all(isinstance(part, str) for part in message.parts):
         return {"role": message.role, "content": message.text}
     content = [_part(part) for part in message.parts if part]
     for index in marked:
         content[index]["prompt_cache_breakpoint"] = {"mode": "explicit"}
     return {"role": message.role, "content": content}
+
+
+def _results(message: Message, calls: list[str]) -> list[dict[str, Any]]:
+    """A tool's message holds only text, so its pictures follow as the user's."""
+    texts = [message.text, *[ONE_AT_A_TIME] * len(calls[1:])]
+    results: list[dict[str, Any]] = [
+        {"role": "tool", "tool_call_id": call, "content": text}
+        for call, text in zip(calls, texts, strict=True)
+    ]
+    pictures = [_part(part) for part in message.parts if isinstance(part, Picture)]
+    return [*results, {"role": "user", "content": pictures}] if pictures else results
 
 
 def _part(part: str | Picture) -> dict[str, Any]:
@@ -113,6 +144,7 @@ def _completion(choice: dict[str, Any], thought: bool) -> Completion:
     tokens = (choice.get("logprobs") or {}).get("content") or []
     known = [logprob for token in tokens if (logprob := _logprob(token)) is not None]
     alternatives = (tokens[0].get("top_logprobs") or tokens[:1]) if tokens else []
+    calls = [_tool_call(one) for one in message.get("tool_calls") or ()]
     return Completion(
         text,
         finish="refusal" if message.get("refusal") else _FINISH.get(reason.lower(), "broken"),
@@ -120,7 +152,17 @@ def _completion(choice: dict[str, Any], thought: bool) -> Completion:
         first_token=[(str(one["token"]), _logprob(one)) for one in alternatives] or None,
         thought=thought or bool(reasoning),
         reasoning=reasoning if isinstance(reasoning, str) else "",
+        calls=calls,
+        turn={"content": text, **{k: message[k] for k in _TURN if message.get(k)}}
+        if calls
+        else None,
     )
+
+
+def _tool_call(call: dict[str, Any]) -> ToolCall:
+    name, arguments = call["function"]["name"], call["function"].get("arguments") or "{}"
+    arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return ToolCall(str(call.get("id") or ""), str(name), arguments)
 
 
 def _logprob(token: dict[str, Any]) -> float | None:

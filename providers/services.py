@@ -43,7 +43,7 @@ class Service:
 
     def profile_for(self, model: str) -> Profile:
         fields = dict(self.profile)
-        for pattern, changes in self.models.items():
+        for pattern, changes in (*_FAMILIES.items(), *self.models.items()):
             fields |= changes if re.search(pattern, model) else {}
         return Profile(**fields)
 
@@ -69,8 +69,21 @@ _OPENAI_MODELS: dict[str, dict[str, Any]] = {
     },
     r"astra|^gpt-6\.\d-sol|^o\d": {"thinking_off": {}},
     r"^gpt-(5\.[6-9]|[6-9])": {"cache_from": 1024},
+    r"^gpt-(5\.[4-9]|[6-9])": {"responses": "for_tools"},
+    r"^(gpt-|o\d).*-(pro|codex|cyber|research|rosalind|law|healthcare)\b": {"responses": "always"},
 }
 _CLAUDE = r"claude|opus|sonnet|haiku|fable|mythos"
+# How a family sees and points, wherever it is served. Other models write their tool calls as text,
+# since a server takes native tools in silence even if its chat template has no place for them.
+_FAMILIES: dict[str, dict[str, Any]] = {
+    _CLAUDE: {"native_tools": True, "box_scale": "pixels", "resolution": 1568, "patches": 1568},
+    r"(opus|sonnet|haiku)-(4[-.][7-9]\b|[5-9])|fable|mythos": {"resolution": 2576, "patches": 4784},
+    r"(^|/)(gpt-[4-9]|o\d)": {"native_tools": True, "box_scale": 999},
+    r"(^|/)gpt-(5\.[5-9]|[6-9])": {"resolution": 5500},  # it scales nothing, up to 30,000 patches
+    r"gemini": {"native_tools": True, "box_scale": 1000, "y_first": True, "resolution": 1536},
+    r"(?i)qwen-?3": {"native_tools": True, "box_scale": 1000, "resolution": 4096},
+    r"(?i)qwen-?2[._]5": {"box_scale": "pixels", "resolution": 3584, "patches": 4096},
+}
 _SELF_HOSTED = {"n": 128, "prefill": True, "json_schema": True, "thinking_off": _TEMPLATE_OFF}
 
 SERVICES = {

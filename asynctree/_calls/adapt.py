@@ -16,6 +16,7 @@ from .overflow import make_room, silent_overflow, smaller_images, stated_overflo
 from .plainer import Plainer
 from .refusals import named_fix
 from .tokens import estimate
+from .tools import as_text, at_seen_size, with_tools
 
 log = logging.getLogger("asynctree")
 
@@ -62,6 +63,8 @@ class Fitter:
     def read(self, job: Job, request: Request, reply: Reply, seconds: float) -> list[Outcome]:
         """The reply's samples, or none if it shows that the job must be asked in another way."""
         self._remember(job, request, reply)
+        if job.call.offer:
+            reply = as_text(reply, request, job.call.offer, _author(job))
         if fix := self._second_try(job, request, reply):
             job.fixes.append(fix)
             return []
@@ -190,7 +193,9 @@ async def _request(job: Job, profile: Profile) -> Request:
     sampling = {"temperature": 1.0 if by_logprobs else call.temperature, "top_p": call.top_p}
     allowed = {name: sampling[name] for name in sampling if tunable and name in profile.sampling}
     schema = call.schema if profile.json_schema else None
-    return Request(
+    if call.offer:
+        messages = await at_seen_size(messages, profile)
+    request = Request(
         messages=await _fit(messages, profile),
         max_tokens=min(max_tokens + thinks * profile.thinking_tokens, profile.max_reply_tokens),
         n=min(len(job.keys), profile.n),
@@ -206,6 +211,11 @@ async def _request(job: Job, profile: Profile) -> Request:
         shared=_shared_parts(messages[0], profile) if job.repeated else None,
         profile=profile,
     )
+    return with_tools(request, call, _author(job))
+
+
+def _author(job: Job) -> str:
+    return f"{job.description['model']}@{job.keys[0].partition('@')[2]}"
 
 
 def _shared_parts(first: Message, profile: Profile) -> int | None:
@@ -276,4 +286,5 @@ def _read(
         return Sample(text, yes=yes, no=no, method="stated", note=note, bill=bill)
     logprob = completion.logprob
     usable = logprob is not None and math.isfinite(logprob) and text == written.strip()
-    return Sample(text, completion.finish, logprob if usable else None, note=note, bill=bill)
+    logprob = logprob if usable else None
+    return Sample(text, completion.finish, logprob, note=note, bill=bill, turn=completion.turn)

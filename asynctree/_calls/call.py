@@ -10,6 +10,32 @@ Method = Literal["logprobs", "stated"]
 
 
 @dataclass(frozen=True)
+class Signature:
+    """What it takes to offer a tool in a model's own terms."""
+
+    name: str
+    usage: str
+    """Its line in the prompt."""
+    does: str
+    """That line without the example of a call. Anything after a semicolon is about units."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """A JSON Schema for each argument that is no place."""
+    places: dict[str, str] = field(default_factory=dict)
+    """The order of the numbers, for each argument that is one."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The tools that the last part of a call's first message lists."""
+
+    tools: tuple[Signature, ...]
+    complete: bool
+    """Whether it lists no others. If it does, all are called as text."""
+    open: bool
+    """Whether this reply may call one."""
+
+
+@dataclass(frozen=True)
 class Call:
     """A prompt and its settings. Recordings are keyed on this, above any adapting to a server."""
 
@@ -29,6 +55,8 @@ class Call:
     """Read a Yes or No from the reply, by this method if possible."""
     if_stated: str = ""
     """Added to the prompt of a verdict that has to be stated."""
+    offer: Offer | None = None
+    """It is no part of the key, since the prompt says the same."""
 
     def describe(self) -> dict[str, Any]:
         """The call as readable JSON, with a key in place of each image."""
@@ -39,6 +67,7 @@ class Call:
         ]
         settings = {name: value for name, value in vars(self).items() if value}
         del settings["messages"]
+        settings.pop("offer", None)
         numbers = {"temperature": float(self.temperature), "top_p": float(self.top_p)}
         return {"prompt": prompt, **settings, **numbers}
 
@@ -70,6 +99,8 @@ class Sample:
     note: str | None = None
     """Something that the user should hear about this model."""
     bill: SampleUsage = field(default_factory=SampleUsage)
+    turn: dict[str, Any] | None = field(default=None, repr=False)
+    """After a native tool call, the `Message.turn` that gives its thinking back to the service."""
 
 
 @dataclass(frozen=True)

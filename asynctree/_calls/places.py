@@ -76,13 +76,20 @@ class Places:
         if (scale := self.profile.box_scale) != "pixels":
             return scale, scale
         number = call.get("image", 1)
-        return self.sizes[number - 1] if type(number) is int and 0 < number <= len(self.sizes) else None
+        return (
+            self.sizes[number - 1]
+            if type(number) is int and 0 < number <= len(self.sizes)
+            else None
+        )
 
 
 def seen_side(size: Size, profile: Profile) -> int:
     """The longer side at which a service leaves an image as it is, so that its pixels are known."""
     side, ratio = min(max(size), profile.resolution, profile.max_side), min(size) / max(size)
-    while profile.patches and math.ceil(side / _PATCH) * math.ceil(side * ratio / _PATCH) > profile.patches:
+    while (
+        profile.patches
+        and math.ceil(side / _PATCH) * math.ceil(side * ratio / _PATCH) > profile.patches
+    ):
         side -= 1
     return side
 

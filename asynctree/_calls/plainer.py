@@ -69,6 +69,9 @@ def _amount(feature: str, request: Request) -> int:
 def _hints(request: Request) -> dict[str, Changes]:
     """The features in use that only save time or tokens, and the change that takes each out."""
     features: dict[str, Changes] = {}
+    if request.tools:
+        results = any(message.turn for message in request.messages)
+        features["tool results" if results else "tools"] = {"native_tools": False}
     if request.stop:
         features["stop"] = {"stop": False}
     if request.schema:

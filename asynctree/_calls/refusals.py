@@ -23,7 +23,7 @@ _SMALLEST_IMAGE_BYTES = 100_000
 
 def named_fix(said: str, request: Request) -> Fix | None:
     """What takes the refused feature out of `request`, if the error's words name one."""
-    for read in (_samples, _logprobs, _sampling, _hints, _thinking, _images, _length):
+    for read in (_samples, _logprobs, _sampling, _hints, _thinking, _images, _length, _tools):
         if changes := read(said, request):
             room = changes.keys() & {"max_reply_tokens", "thinking_tokens"}
             this_prompt = room and re.search(r"prompt|input|context|remain|available", said)
@@ -106,6 +106,20 @@ def _length(said: str, request: Request) -> Changes:
     if roomy and profile.thinking_tokens > 512:
         return {"thinking_tokens": profile.thinking_tokens // 2}
     return {}
+
+
+def _tools(said: str, request: Request) -> Changes:
+    """OpenAI names its other API where that would do. Any other refusal of tools leaves text."""
+    responses = request.profile.responses
+    if re.search(r"not a chat model|only supported in v1/responses", said):
+        return {} if responses == "always" else {"responses": "always"}
+    if not request.tools:
+        return {}
+    if "v1/responses" in said and "tools" in said and responses == "never":
+        return {"responses": "for_tools"}
+    no_such_api = responses == "for_tools" and re.match(r"http 40[45]", said)
+    refused = no_such_api or re.search(r"\btool|function.?call|signature", said)
+    return {"native_tools": False} if refused else {}
 
 
 def _cap(said: str, asked: int) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._provider import Completion, Message, Profile, Reply, Request
 from ..images import Picture
-from .call import Offer
+from .call import Call, Offer
 from .places import Places, seen_side
 
 
@@ -27,18 +27,25 @@ async def at_seen_size(messages: tuple[Message, ...], profile: Profile) -> tuple
     return tuple([replace(one, parts=tuple([await fit(p) for p in one.parts])) for one in messages])
 
 
-def with_tools(request: Request, offer: Offer, author: str) -> Request:
+def with_tools(request: Request, call: Call, author: str) -> Request:
     """The request in the model's own terms. `author` names the model and its endpoint."""
+    if not (offer := call.offer):
+        return request
     places = _places(request, offer)
     native = offer.complete and request.profile.native_tools
     first, *later = request.messages
     instructions = str(first.parts[-1])
     for tool in offer.tools:
         line = f"{tool.name} {tool.does}" if native else tool.usage
-        instructions = instructions.replace(tool.usage, places.reword(line) if tool.places else line)
+        instructions = instructions.replace(
+            tool.usage, places.reword(line) if tool.places else line
+        )
     messages = [Message("user", (*first.parts[:-1], instructions))]
-    signature = native and _signature(request, author)
-    messages += [_earlier(one, places, signature) for one in later]
+    for message, turn in zip(later, (one.turn for one in call.messages[1:]), strict=True):
+        # Signed thinking is good only where it came from. Any other turn goes back as text.
+        own = native and turn and turn["by"] == _origin(request, author)
+        said = Message("assistant", (places.to_model(message.text),), turn if own else None)
+        messages.append(said if message.role == "assistant" else message)
     if not native:
         return replace(request, messages=tuple(messages))
     tools = tuple(_definitions(offer, places))
@@ -56,7 +63,7 @@ def as_text(reply: Reply, request: Request, offer: Offer, author: str) -> Reply:
             text = f"{text.strip()}\n{call}".lstrip()
             if is_whole:  # a server would refuse its own broken call in the history
                 ids = [call.id for call in one.calls]
-                turn = {"by": _signature(request, author), "calls": ids, "said": one.turn}
+                turn = {"by": _origin(request, author), "calls": ids, "said": one.turn}
         return replace(one, text=places.from_model(text), turn=turn)
 
     return replace(reply, completions=[written(one) for one in reply.completions])
@@ -67,17 +74,8 @@ def _places(request: Request, offer: Offer) -> Places:
     return Places(request.profile, sizes, {tool.name: tool.places for tool in offer.tools})
 
 
-def _signature(request: Request, author: str) -> str:
-    """Signed thinking is good only where it came from."""
+def _origin(request: Request, author: str) -> str:
     return f"{author} {request.profile.responses}"
-
-
-def _earlier(message: Message, places: Places, signature: str | bool) -> Message:
-    """A native turn goes back as it came. One that another model wrote goes as text."""
-    if message.role == "user":
-        return message
-    turn = message.turn if message.turn and message.turn["by"] == signature else None
-    return Message("assistant", (places.to_model(message.text),), turn)
 
 
 def _definitions(offer: Offer, places: Places) -> list[dict[str, Any]]:
@@ -93,7 +91,9 @@ def _definitions(offer: Offer, places: Places) -> list[dict[str, Any]]:
             properties["image"] = {"type": "integer"}
         parameters = {"type": "object", "properties": properties, "required": required}
         description = tool.does.partition(";")[0]
-        definitions.append({"name": tool.name, "description": description, "parameters": parameters})
+        definitions.append(
+            {"name": tool.name, "description": description, "parameters": parameters}
+        )
     return definitions
 
 

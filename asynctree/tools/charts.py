@@ -38,7 +38,7 @@ class Crop:
             raise ValueError("The box must be at least 1 percent wide and high.")
         index = _image_index(arguments, context)
         view = _view(context, index, box, context.state.get("marks", []))
-        return Observation("That box, enlarged.", view)
+        return Observation("That box, enlarged. Places still refer to the whole image.", view)
 
 
 class Draw:

@@ -99,7 +99,7 @@ async def test_a_tool_image_goes_back_to_the_model(chart):
         (CROP, 3),
         ("The answer is 58.", 3),
     ]
-    assert [picture.size for picture in model.requests[-1].pictures] == [(640, 440), (372, 1024)]
+    assert [picture.size for picture in model.requests[-1].pictures] == [(640, 440), (745, 2048)]
     assert result.usage.samples == 3 + 1 + 2  # candidates, one rollout, and two beside it
 
 

@@ -51,8 +51,8 @@ async def test_a_call_picks_one_of_several_images(chart):
 @pytest.mark.parametrize(
     ("call", "feedback"),
     [
-        ({"tool": "crop"}, "4 numbers from 0 to 100"),
-        ({"tool": "crop", "box": [0, 0, 640, 440]}, "4 numbers from 0 to 100"),
+        ({"tool": "crop"}, "4 numbers within the image"),
+        ({"tool": "crop", "box": [0, 0, 640, 440]}, "4 numbers within the image"),
         ({"tool": "crop", "box": [0, 0, float("nan"), "9"]}, "4 numbers"),
         ({"tool": "crop", "box": [50, 0, 10, 90]}, "at least 1 percent"),
         ({"tool": "crop", "box": [0, 0, 9, 9], "image": 2}, "from 1 to 1"),

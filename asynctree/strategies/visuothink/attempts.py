@@ -57,7 +57,9 @@ class Attempts(Actor):
             return self.run.task.prompt(self.run.task.prompts.chain)
         return super().history(turn, with_request=with_request)
 
-    def _openings(self, shares: list[tuple[ModelClient, int]], start: int) -> list[tuple[Turn, Ask]]:
+    def _openings(
+        self, shares: list[tuple[ModelClient, int]], start: int
+    ) -> list[tuple[Turn, Ask]]:
         asks, spare = [], self._left
         for agent, count in shares:
             offered = min(count, spare) if agent.profile.reasons else 0
@@ -67,7 +69,9 @@ class Attempts(Actor):
                 asks.append((root, Ask(self.call(root, self.style), agent, offered, (start,))))
             if plain := count - offered:
                 root = Turn(self.run.tree.root, agent, {}, must_answer=True)
-                asks.append((root, Ask(self.style.call(self.history(root)), agent, plain, (start,))))
+                asks.append(
+                    (root, Ask(self.style.call(self.history(root)), agent, plain, (start,)))
+                )
         return asks
 
     def _sequels(self, turns: list[Turn], start: int) -> list[tuple[Turn, Ask]]:

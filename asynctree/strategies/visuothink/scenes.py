@@ -124,7 +124,9 @@ class Toolbox(Scene):
         number = action.get("image", 1)
         picture = self.task.pictures[number - 1]
         # The picture may itself be a part, which is shown beside the question's own.
-        views = (one.source for one in run.tree.nodes if one.kind == "view" and one.image == picture.key)
+        views = (
+            one.source for one in run.tree.nodes if one.kind == "view" and one.image == picture.key
+        )
         whole = next(views, None) or Source(number, (0, 0, *picture.size))
         left, top, right, bottom = (
             whole.box[i % 2] + round(percent * picture.size[i % 2] / 100)
