@@ -1,6 +1,7 @@
 """`auto`'s attempts, with tools on offer."""
 
 import asyncio
+import io
 import json
 import random
 
@@ -82,7 +83,7 @@ async def test_an_agent_that_does_not_reason_is_offered_no_tools(chart):
 
 
 async def test_a_crop_of_a_panel_has_its_source_in_the_whole_image(chart):
-    panel = Image.open(chart).convert("RGB")
+    panel = Image.open(io.BytesIO(chart)).convert("RGB")
     dashboard = Image.new("RGB", (2800, 1000), "white")
     for left in (40, 740, 1440, 2140):
         for top in (20, 520):
