@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ._settings import Settings
+from .errors import ProviderError
 from .images import Picture
 
 Finish = Literal["stop", "length", "refusal"]
@@ -126,6 +127,10 @@ class Reply:
     @property
     def tokens(self) -> int:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+class SendAgain(ProviderError):
+    """The adapter will write this request in another way. It counts as sent, and uses no retry."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""What the two HTTP adapters share: a connection for each loop, and the checks on a reply."""
+"""What the HTTP adapters share: a connection for each loop, and the checks on a reply."""
 
 import importlib
 import json
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import anyio
 
-from asynctree import Agent, ConfigError, ProviderError, Reply, Request
+from asynctree import Agent, ConfigError, Picture, ProviderError, Reply, Request
 from asynctree._concurrency import Once, PerLoop
 
 from .access import Access
@@ -16,6 +16,8 @@ from .failures import failure
 from .services import SERVICES, Api
 
 if TYPE_CHECKING:
+    from httpx2 import Response
+
     from .transport import Connection
 
 
@@ -34,6 +36,7 @@ class HttpProvider(ABC):
         self.profile = self.service.profile_for(agent.model_name)
         self._access = Access(agent, self.service)
         self.endpoint = self._access.url
+        self.chat_url = self.endpoint + self.api.path  # whole, since an SDK takes long to join one
         self._connections = PerLoop(self._connect, lambda connection: connection.aclose())
 
     @abstractmethod
@@ -44,27 +47,51 @@ class HttpProvider(ABC):
     def read(self, body: dict[str, Any]) -> Reply: ...
 
     async def complete(self, request: Request) -> Reply:
-        self._access.headers()  # a missing key is an error before anything is loaded
-        await _imports(self.api.sdk).get()
-        connection = await self._connections.get()
-        fields = {**self.write(request), **request.body, **self.agent.extra_body}
-        fields = {name: value for name, value in fields.items() if value is not None}
-        try:
-            with anyio.fail_after(self.agent.timeout):
-                response = await connection.post(content=connection.body(fields, request.pictures))
-        except connection.errors as error:
-            response = connection.explain(error, self.agent.timeout)
-        if isinstance(response, ProviderError):
-            raise response  # outside `except`, so that it does not carry the SDK's request along
-        parsed = _parse(response)
-        if response.is_success and not (isinstance(parsed, dict) and parsed.get("error")):
-            if reply := self._usable(parsed, request):
-                return reply
-            parsed = f"the reply is not a completion: {response.text or 'it is empty'}"
-        raise failure(response.status_code, parsed, response.headers, self._access.scrub)
+        response = await self.send(self.chat_url, self.fields(request), request.pictures)
+        return self.reply(response, request)
 
     async def aclose(self) -> None:
         await self._connections.aclose()
+
+    def fields(self, request: Request) -> dict[str, Any]:
+        """The body as it is sent: the agent's own fields win, and None takes a field out."""
+        fields = {**self.write(request), **request.body, **self.agent.extra_body}
+        return {name: value for name, value in fields.items() if value is not None}
+
+    async def send(self, url: str, fields: dict[str, Any], pictures: list[Picture]) -> "Response":
+        """One HTTP request, with a picture for each `IMAGE_DATA`. No fields make it a GET."""
+        self._access.headers()  # a missing key is an error before anything is loaded
+        await _imports(self.api.sdk).get()
+        connection = await self._connections.get()
+        try:
+            with anyio.fail_after(self.agent.timeout):
+                return await connection.send(url, fields, pictures)
+        except connection.errors as error:
+            response: Response | ProviderError = connection.explain(error, self.agent.timeout)
+        if isinstance(response, ProviderError):
+            raise response  # outside `except`, so that it does not carry the SDK's request along
+        return response
+
+    def reply(self, response: "Response", request: Request) -> Reply:
+        """The completions in a response. It raises `ProviderError` if there are none."""
+        parsed = self.parse(response)
+        if reply := self._usable(parsed, request):
+            return reply
+        said = f"the reply is not a completion: {response.text or 'it is empty'}"
+        raise self._failure(response, said)
+
+    def parse(self, response: "Response") -> Any:
+        """A response's JSON, or else its text. It raises `ProviderError` if that is an error."""
+        try:
+            parsed = json.loads(response.content)
+        except (ValueError, RecursionError):
+            parsed = response.text
+        if not response.is_success or (isinstance(parsed, dict) and parsed.get("error")):
+            raise self._failure(response, parsed)
+        return parsed
+
+    def _failure(self, response: "Response", said: Any) -> ProviderError:
+        return failure(response.status_code, said, response.headers, self._access.scrub)
 
     def _usable(self, body: Any, request: Request) -> Reply | None:
         try:
@@ -83,13 +110,6 @@ class HttpProvider(ABC):
         from .transport import Connection
 
         return Connection(self.api, self._access)
-
-
-def _parse(response: Any) -> Any:
-    try:
-        return json.loads(response.content)
-    except (ValueError, RecursionError):
-        return response.text
 
 
 @cache

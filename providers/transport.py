@@ -1,8 +1,9 @@
 """An SDK's client, and the HTTP client under it. Import this in a thread: it is slow."""
 
 import importlib
+from collections.abc import Awaitable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 
@@ -36,12 +37,15 @@ class Connection:
             max_retries=0,
             http_client=_Lanes(access, api.headers),
         )
-        # The whole URL, since an SDK takes long to join one.
-        self.post = partial(self._client.post, access.url + api.path, cast_to=httpx2.Response)
         self.errors = self._sdk.APIStatusError, self._sdk.APIConnectionError, TimeoutError
 
-    def body(self, fields: dict[str, Any], pictures: list[Picture]) -> Body:
-        return Body(fields, pictures, self._encoder)
+    def send(
+        self, url: str, fields: dict[str, Any], pictures: list[Picture]
+    ) -> Awaitable[httpx2.Response]:
+        send = self._client.get
+        if fields:
+            send = partial(self._client.post, content=Body(fields, pictures, self._encoder))
+        return cast("Awaitable[httpx2.Response]", send(url, cast_to=httpx2.Response))
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -79,12 +83,13 @@ class _Lanes(httpx2.AsyncClient):
         if self._access.is_sdk_account:
             own = httpx2.Headers(parts["headers"]).items()
             headers = headers | {k: v for k, v in own if v.removeprefix("Bearer ") != _NO_KEY}
-        body = parts["content"]
+        body = parts.get("content")
+        length = {"content-length": str(body.length)} if body else {}
         return httpx2.Request(
             method,
             url,
             params=self._access.query or None,
-            headers={**headers, **self._access.headers(), "content-length": str(body.length)},
+            headers={**headers, **self._access.headers(), **length},
             content=body,
             extensions={"timeout": _TIMEOUT},
         )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._answers import verdicts, without_thinking
-from .._provider import Completion, Message, Profile, Reply, Request
+from .._provider import Completion, Message, Profile, Reply, Request, SendAgain
 from ..errors import ProviderError
 from ..images import Picture
 from .call import Call, Outcome, Sample, SampleUsage
@@ -44,6 +44,8 @@ class Fitter:
 
     def take_refusal(self, job: Job, request: Request, error: ProviderError) -> bool:
         """Note on the job what the error says to change. False if there is nothing to try."""
+        if isinstance(error, SendAgain):
+            return True
         fix = profile_fix(error, request)
         swaps_back = "length_field" in fix and any("length_field" in one for one in job.fixes)
         if not fix or swaps_back or len(job.fixes) >= _MAX_FIXES:

@@ -62,7 +62,7 @@ def test_logprobs_and_n_are_not_required(check, server, monkeypatch):
 
 
 def test_an_ability_that_the_profile_leaves_unused_is_pointed_out(check):
-    assert "unless you set `profile.n`" in check(model="ollama:test")[1]
+    assert "unless you set `profile.n`" in check(model="llamacpp:test")[1]
 
 
 @pytest.mark.parametrize("guess", ["Red.", "Red or blue.", "I cannot see any image."])

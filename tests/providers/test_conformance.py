@@ -26,6 +26,7 @@ KEY_VARIABLES = {
     "sglang": "SGLANG_API_KEY",
     "vllm": "VLLM_API_KEY",
 }
+PATHS = {"anthropic": "/v1/messages", "ollama": "/api/chat"}
 SDK_SETTINGS = {
     "OPENAI_API_KEY": "ambient-openai",
     "OPENAI_ADMIN_KEY": "ambient-admin",
@@ -70,10 +71,11 @@ def test_this_suite_covers_every_http_provider():
 
 
 async def test_sends_the_image_first_and_reads_the_answer(ask, server, service, chart):
-    server.script = Say("42.", input_tokens=700, output_tokens=3, cached_tokens=512)
+    cached = 0 if service == "ollama" else 512  # it does not say
+    server.script = Say("42.", input_tokens=700, output_tokens=3, cached_tokens=cached)
     result = await ask(price=Price(input=2, output=10, cached_input=1))
     (seen,) = server.requests
-    assert seen.path == ("/v1/messages" if service == "anthropic" else "/v1/chat/completions")
+    assert seen.path == PATHS.get(service, "/v1/chat/completions")
     assert seen.body["model"] == "test"
     assert seen.images == [chart]
     assert "image" in seen.parts[0]["type"]
@@ -82,8 +84,8 @@ async def test_sends_the_image_first_and_reads_the_answer(ask, server, service, 
     assert None not in seen.body.values()
     usage = result.usage
     assert (result.answer, usage.requests) == ("42", 1)
-    assert (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens) == (700, 512, 3)
-    assert usage.cost == pytest.approx((188 * 2 + 512 * 1 + 3 * 10) / 1e6)
+    assert (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens) == (700, cached, 3)
+    assert usage.cost == pytest.approx(((700 - cached) * 2 + cached * 1 + 3 * 10) / 1e6)
 
 
 async def test_sends_several_images_in_order(agent, server):

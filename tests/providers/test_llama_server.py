@@ -1,10 +1,10 @@
-"""A real OpenAI-compatible server, with a real and very small vision model."""
+"""llama-server, through both its APIs, with a real and very small vision model."""
 
 import pytest
 
 from asynctree import Agent, Solver
 from asynctree.strategies import Vote, VReST
-from tests.support.charts import SALES
+from tests.support.charts import SALES, one_bar
 from tests.support.real_servers import llama_server
 
 pytestmark = [pytest.mark.model, pytest.mark.real_server]
@@ -34,3 +34,18 @@ async def test_its_limit_on_n_is_learned(url, chart):
     async with Solver(model=agent, strategy=Vote(samples=3, max_tokens=48)) as solver:
         result = await solver.solve(chart, QUESTION)
     assert (result.usage.samples, result.usage.requests) == (3, 4)
+
+
+async def test_a_search_runs_on_its_messages_api_with_no_key(url):
+    agent = Agent(
+        model="anthropic:smolvlm",
+        base_url=url.removesuffix("/v1"),
+        profile={"per_image": 1, "max_reply_tokens": 32},
+        extra_body={"min_p": 0.1},
+    )
+    strategy = VReST(rollouts=2, width=3, depth=2, max_tokens=32)
+    async with Solver(model=agent, strategy=strategy) as solver:
+        result = await solver.solve(one_bar(), "What is the value of the bar?")
+    assert result.answer == "58"
+    assert not any("failed" in note or "dropped" in note for note in result.notes)
+    assert {node.method for node in result.steps} == {"stated"}

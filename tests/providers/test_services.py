@@ -147,7 +147,7 @@ REFUSALS = {
     ),
     "ollama thinking": (
         "ollama:new",
-        has("reasoning_effort"),
+        has("think"),
         error(400, '"new" does not support thinking'),
     ),
     "gemini seed": (

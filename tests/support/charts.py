@@ -23,3 +23,8 @@ def bar_chart(values=SALES, title="Bicycles sold per year", size=(640, 440)):
     out = io.BytesIO()
     image.save(out, "PNG")
     return out.getvalue()
+
+
+def one_bar():
+    """A bar labelled 58, with no other text that a very small model could take for an answer."""
+    return bar_chart({"": 58}, "", (384, 384))

@@ -1,4 +1,4 @@
-"""A scriptable model server on a loopback port. It speaks Chat Completions and Messages.
+"""A scriptable model server on a loopback port. It speaks Chat Completions, Messages and Ollama.
 
     with Server(lambda seen: "The answer is 42.") as server:
         await solve(chart, "How many?", model=server.agent("vllm"))
@@ -48,13 +48,18 @@ class Seen:
 
     @property
     def max_tokens(self):
+        if self.path.endswith("/api/chat"):
+            return self.body["options"]["num_predict"]
         return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
     @property
     def parts(self):
-        contents = [message["content"] for message in self.body["messages"]]
-        lists = [[{"text": one}] if isinstance(one, str) else one for one in contents]
-        return [part for parts in lists for part in parts]
+        parts = []
+        for message in self.body["messages"]:
+            content = message["content"]
+            parts += [{"type": "image", "source": {"data": x}} for x in message.get("images", ())]
+            parts += [{"text": content}] if isinstance(content, str) else content
+        return parts
 
     @property
     def text(self):
@@ -136,6 +141,11 @@ class Server:
         self.active = 0
         self.peak = 0
         """The most requests that were under way at once."""
+        self.facts = {
+            "/api/version": {"version": "0.24.0"},
+            "/api/show": {"capabilities": ["completion", "vision"]},
+        }
+        """Replies to Ollama's look-ups, which reach neither the script nor `requests`."""
         self._keep = keep
         self._connections = set()
         self._crashes = []
@@ -200,6 +210,8 @@ class Server:
             await asyncio.sleep(0)
 
     async def _answer(self, path, headers, raw):
+        if fact := self.facts.get(path):
+            return fact if isinstance(fact, Raw) else Raw(200, fact)
         seen = Seen(path, headers, raw, self.count, time.monotonic())
         self.count += 1
         if self._keep:
@@ -209,7 +221,7 @@ class Server:
         try:
             await asyncio.sleep(self.latency)
             reply = self.script(seen) if callable(self.script) else self.script
-            return _as_raw(await reply if inspect.isawaitable(reply) else reply, seen)
+            return as_raw(await reply if inspect.isawaitable(reply) else reply, seen)
         except Exception as crash:
             self._crashes.append(crash)
             return error(400, "The script crashed.")
@@ -256,7 +268,7 @@ class _Connection(asyncio.Protocol):
         self.transport.write(f"HTTP/1.1 {reply.status} Scripted\r\n{head}\r\n".encode() + body)
 
 
-def _as_raw(reply, seen):
+def as_raw(reply, seen):
     if isinstance(reply, str | list):
         reply = Say(reply)
     if not isinstance(reply, Say):
@@ -264,7 +276,8 @@ def _as_raw(reply, seen):
     texts = [reply.text] * seen.n if isinstance(reply.text, str) else reply.text
     if seen.path.endswith("/messages"):
         return Raw(200, _message(reply, texts[0]))
-    return Raw(200, _chat_completion(reply, texts, seen))
+    completion = _chat_completion(reply, texts, seen)
+    return Raw(200, _ollama_chat(completion) if seen.path.endswith("/api/chat") else completion)
 
 
 def _chat_completion(say, texts, seen):
@@ -288,6 +301,18 @@ def _chat_completion(say, texts, seen):
         "prompt_tokens_details": cache,
     }
     return {"object": "chat.completion", "choices": choices, "usage": usage}
+
+
+def _ollama_chat(completion):
+    choice, usage = completion["choices"][0], completion["usage"]
+    message = choice["message"]
+    return {
+        "message": {"content": message["content"], "thinking": message["reasoning"]},
+        "done_reason": choice["finish_reason"],
+        "logprobs": choice["logprobs"] and choice["logprobs"]["content"],
+        "prompt_eval_count": usage["prompt_tokens"],
+        "eval_count": usage["completion_tokens"],
+    }
 
 
 def _message(say, text):
