@@ -45,15 +45,17 @@ def stated_overflow(said: str, request: Request) -> Overflow | None:
     if not re.search(_TOO_LONG, said):
         return None
     said = re.sub(r"^http \d+|(?<=\d),(?=\d{3})", "", said)
-    if not (found := re.search(_LIMIT, said)):
-        return Overflow()
-    limit, reply = int(found[1]), request.max_tokens
+    found = re.search(_LIMIT, said)
+    limit, reply = int(found[1]) if found else 0, request.max_tokens
     counts = set(map(int, re.findall(_NUMBER, said))) - {limit, reply}
     totals = {count + reply for count in counts}
     prompt = max(counts - totals, default=0)
     if "input or output" in said:  # OpenAI gives only the total
         prompt -= reply
-    return Overflow(prompt, limit) if prompt > 0 and prompt + reply > limit else Overflow()
+    if limit and prompt > 0 and prompt + reply > limit:
+        return Overflow(prompt, limit)
+    room = limit // 2 or _MOST_SPARED  # with no count of the prompt, a high limit gives way first
+    return Overflow(0, room) if reply > room else Overflow()
 
 
 def silent_overflow(request: Request, reply: Reply) -> Overflow | None:

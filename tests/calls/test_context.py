@@ -103,3 +103,11 @@ async def test_a_limit_refused_for_one_prompt_caps_no_other(chart, wording, thin
                 await solver.solve(chart, question)
     asked = 4000 + 8192 * thinking
     assert [seen.max_tokens for seen in server.requests] == [asked, 3000, asked]
+
+
+async def test_without_numbers_a_high_reply_limit_gives_way_before_the_image():
+    refusal = error(400, "the request exceeds the available context size, try increasing it")
+    with Server(lambda seen: refusal if seen.max_tokens > 5000 else Say()) as server:
+        agent = server.agent("vllm", profile={"thinking": True})
+        await solve(PHOTO, "How many?", model=agent, strategy="cot")
+    assert [width(seen) for seen in server.requests] == [1600, 1600]
