@@ -10,7 +10,7 @@ from ._settings import Settings
 from .errors import ProviderError
 from .images import Picture
 
-Finish = Literal["stop", "length", "refusal"]
+Finish = Literal["stop", "length", "refusal", "broken"]
 
 
 class Profile(Settings):
@@ -103,12 +103,15 @@ class Completion:
 
     text: str
     finish: Finish = "stop"
+    """Only a reply that came to its own `stop` can vote. `broken` is any end but the others."""
     logprob: float | None = None
     """The sum over all its tokens."""
     first_token: Sequence[tuple[str, float | None]] | None = None
     """The likeliest first tokens and their log-probabilities."""
     thought: bool = False
     """Whether the service reported reasoning apart from the text."""
+    reasoning: str = ""
+    """That reasoning, if it was given. Some servers file the reply itself there."""
 
 
 @dataclass(frozen=True)

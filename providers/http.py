@@ -77,8 +77,7 @@ class HttpProvider(ABC):
         parsed = self.parse(response)
         if reply := self._usable(parsed, request):
             return reply
-        said = f"the reply is not a completion: {response.text or 'it is empty'}"
-        raise self._failure(response, said)
+        raise failure(response, parsed, self._access)
 
     def parse(self, response: "Response") -> Any:
         """A response's JSON, or else its text. It raises `ProviderError` if that is an error."""
@@ -87,11 +86,8 @@ class HttpProvider(ABC):
         except (ValueError, RecursionError):
             parsed = response.text
         if not response.is_success or (isinstance(parsed, dict) and parsed.get("error")):
-            raise self._failure(response, parsed)
+            raise failure(response, parsed, self._access)
         return parsed
-
-    def _failure(self, response: "Response", said: Any) -> ProviderError:
-        return failure(response.status_code, said, response.headers, self._access.scrub)
 
     def _usable(self, body: Any, request: Request) -> Reply | None:
         try:
