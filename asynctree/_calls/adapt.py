@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._answers import verdicts, without_thinking
-from .._provider import Completion, Message, Profile, Reply, Request
+from .._provider import Completion, Message, Profile, Reply, Request, SendAgain
 from ..errors import ProviderError
 from ..images import Picture
 from .call import Call, Outcome, Sample, SampleUsage
@@ -54,6 +54,8 @@ class Fitter:
 
     def take_refusal(self, job: Job, request: Request, error: ProviderError) -> bool:
         """Note on the job what to change. False if it is not to be sent again at once."""
+        if isinstance(error, SendAgain):
+            return True
         if error.fatal or len(job.fixes) >= _MAX_FIXES:
             return False
         if fix := self._remedy(error, request, job.fixes):
