@@ -50,9 +50,10 @@ def failure(response: Any, body: Any, access: Access) -> ProviderError:
     message = f"HTTP {status}: {words[:_MAX_SHOWN]}"
     said = f"{words} {[error.get(name) for name in ('type', 'details', 'metadata')]}".lower()
     status = _meant_status(_inner_status(error) if status < 300 else status, said)
-    # A gateway may lack the Responses API. Chat Completions will say if more than that is wrong.
+    # A model may lack Chat Completions, and a gateway the Responses API.
     lacks_api = status in (404, 405) and response.url.path.endswith("/responses")
-    if not lacks_api and (advice := _advice(status, said, access)):
+    tries_another = re.search(_NOT_CHAT, said) or (lacks_api and not re.search(_NO_MODEL, said))
+    if not tries_another and (advice := _advice(status, said, access)):
         return ProviderError(f"{message}. {advice}", status=status, fatal=True, tokens=tokens)
     told = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     retry = _is_transient(status, said) if told is None else told
@@ -104,8 +105,6 @@ def _advice(status: int, said: str, access: Access) -> str | None:
         return "The account's quota or credit is spent: check its billing"
     if re.search(_BLIND, said):
         return "Choose a model that accepts images"
-    if re.search(_NOT_CHAT, said):
-        return None  # the Responses API is tried next
     if re.search(_ABOUT_ONE_REQUEST, said):
         return None
     if status in (401, 403) or re.search(_BAD_KEY, said):

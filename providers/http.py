@@ -47,11 +47,15 @@ class HttpProvider(ABC):
     def read(self, body: dict[str, Any]) -> Reply: ...
 
     async def complete(self, request: Request) -> Reply:
-        response = await self.send(self.chat_url, self.fields(request), request.pictures)
+        response = await self.send(*self.route(request), request.pictures)
         return self.reply(response, request)
 
     async def aclose(self) -> None:
         await self._connections.aclose()
+
+    def route(self, request: Request) -> tuple[str, dict[str, Any]]:
+        """The URL that a request goes to, and its body."""
+        return self.chat_url, self.fields(request)
 
     def fields(self, request: Request) -> dict[str, Any]:
         """The body as it is sent: the agent's own fields win, and None takes a field out."""
@@ -96,7 +100,7 @@ class HttpProvider(ABC):
             return None
         # A model may say nothing, but that takes a token or a stop string. This is a server's slip.
         blank = all(
-            one.finish == "stop" and not (one.text or one.thought or one.first_token)
+            one.finish == "stop" and not (one.text or one.thought or one.first_token or one.calls)
             for one in reply.completions
         )
         silent = blank and not (reply.output_tokens or request.stop)

@@ -33,6 +33,12 @@ _TURN = (
 class OpenAICompatible(HttpProvider):
     api = Api("openai", "AsyncOpenAI", "/chat/completions")
 
+    def route(self, request: Request) -> tuple[str, dict[str, Any]]:
+        when, fields = request.profile.responses, self.fields(request)
+        if when == "always" or (when == "for_tools" and request.tools):
+            return self.endpoint + responses.PATH, responses.from_chat(fields)
+        return self.chat_url, fields
+
     def write(self, request: Request) -> dict[str, Any]:
         messages = [_message(request.messages[0], breakpoints(request))]
         for message, calls in later_messages(request):

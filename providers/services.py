@@ -84,6 +84,7 @@ _FAMILIES: dict[str, dict[str, Any]] = {
     r"(?i)qwen-?3": {"native_tools": True, "box_scale": 1000, "resolution": 4096},
     r"(?i)qwen-?2[._]5": {"box_scale": "pixels", "resolution": 3584, "patches": 4096},
 }
+_TEXT_CALLS = {"": {"native_tools": False}}
 _SELF_HOSTED = {"n": 128, "prefill": True, "json_schema": True, "thinking_off": _TEMPLATE_OFF}
 
 SERVICES = {
@@ -177,12 +178,15 @@ SERVICES = {
         key_env="LLAMA_API_KEY",
     ),
     "ollama": Service(
-        {"json_schema": True, "thinking_off": _NO_EFFORT}, "http://localhost:11434/v1"
+        {"json_schema": True, "thinking_off": _NO_EFFORT},
+        "http://localhost:11434/v1",
+        models=_TEXT_CALLS,
     ),
     "transformers": Service(
         {"logprobs": 0, "thinking_off": _TEMPLATE_OFF},
         "http://localhost:8000/v1",
         body={"generation_config": '{"do_sample": true}'},  # or it ignores the temperature
+        models=_TEXT_CALLS,
     ),
     "compatible": Service({"n": 16}),
 }

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .statement import statement
@@ -24,9 +24,13 @@ def objects(reply: str, keys: Collection[str]) -> Iterator[tuple[Json, int]]:
         yield value, end + (fence.end() if fence else 0)
 
 
-def first_call(reply: str) -> tuple[Json, int, int] | None:
-    """The first tool call, and where its JSON starts and ends."""
-    return next(_spans(reply, ["tool"]), None)
+def with_calls(reply: str, change: Callable[[Json], Json]) -> str:
+    """The reply with a `change` made to each of its tool calls."""
+    pieces, position = [], 0
+    for call, start, end in _spans(reply, ["tool"]):
+        pieces += [reply[position:start], json.dumps(change(call), ensure_ascii=False)]
+        position = end
+    return "".join(pieces) + reply[position:]
 
 
 def code_block(reply: str) -> tuple[str, int] | None:

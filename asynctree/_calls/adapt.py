@@ -16,7 +16,7 @@ from .overflow import make_room, silent_overflow, smaller_images, stated_overflo
 from .plainer import Plainer
 from .refusals import named_fix
 from .tokens import estimate
-from .tools import as_text, at_seen_size, with_tools
+from .tools import Translator, at_seen_size
 
 log = logging.getLogger("asynctree")
 
@@ -66,7 +66,7 @@ class Fitter:
         """The reply's samples, or none if it shows that the job must be asked in another way."""
         self._remember(job, request, reply)
         if job.call.offer:
-            reply = as_text(reply, request, job.call.offer, _author(job))
+            reply = Translator(job, job.call.offer, request).reply(reply)
         if fix := self._second_try(job, request, reply):
             job.fixes.append(fix)
             return []
@@ -213,11 +213,7 @@ async def _request(job: Job, profile: Profile) -> Request:
         shared=_shared_parts(messages[0], profile) if job.repeated else None,
         profile=profile,
     )
-    return with_tools(request, call, _author(job))
-
-
-def _author(job: Job) -> str:
-    return f"{job.description['model']}@{job.keys[0].partition('@')[2]}"
+    return Translator(job, call.offer, request).request() if call.offer else request
 
 
 def _shared_parts(first: Message, profile: Profile) -> int | None:

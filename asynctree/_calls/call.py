@@ -17,7 +17,7 @@ class Signature:
     usage: str
     """Its line in the prompt."""
     does: str
-    """That line without the example of a call. Anything after a semicolon is about units."""
+    """Its description, where it is called natively."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """A JSON Schema for each argument that is no place."""
     places: dict[str, str] = field(default_factory=dict)

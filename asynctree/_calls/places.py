@@ -1,13 +1,12 @@
 """Places on an image. A search has them in percent, x first. Each model has a way of its own."""
 
-import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from .._answers.actions import Json, first_call
+from .._answers.actions import Json, with_calls
 from .._provider import Profile
 
 T = TypeVar("T")
@@ -33,10 +32,10 @@ class Places:
         return line.replace("percent", self._unit)
 
     def to_model(self, reply: str) -> str:
-        return self._converted(reply, to_model=True)
+        return self._converted(reply, self._outward)
 
     def from_model(self, reply: str) -> str:
-        return self._converted(reply, to_model=False)
+        return self._converted(reply, self._inward)
 
     @property
     def _unit(self) -> str:
@@ -46,24 +45,24 @@ class Places:
         return "percent" if scale == 100 else f"units from 0 to {scale}"
 
     def _reordered(self, names: re.Match[str]) -> str:
-        listed = names[0].split(", ")
-        return ", ".join(self._in_order(listed))
+        return ", ".join(self._in_order(names[0].split(", ")))
 
     def _in_order(self, values: list[T]) -> list[T]:
         """The swap of x and y is its own inverse."""
         return [values[i ^ 1] for i in range(len(values))] if self.profile.y_first else values
 
-    def _converted(self, reply: str, to_model: bool) -> str:
+    def _converted(self, reply: str, convert: Callable[[Any, Size], object]) -> str:
         """What is no valid place stays as it is, for the tool to complain about."""
-        as_searches_do = self.profile.box_scale == 100 and not self.profile.y_first
-        if as_searches_do or not (found := first_call(reply)):
-            return reply
-        call, start, end = found
-        size = self._size(call)
-        for name in self.arguments.get(str(call["tool"]), ()):
-            if size and _is_place(place := call.get(name)):
-                call[name] = self._outward(place, size) if to_model else self._inward(place, size)
-        return reply[:start] + json.dumps(call, ensure_ascii=False) + reply[end:]
+
+        def change(call: Json) -> Json:
+            size = self._size(call)
+            for name in self.arguments.get(str(call["tool"]), ()):
+                if size and _is_place(call.get(name)):
+                    call[name] = convert(call[name], size)
+            return call
+
+        differs = self.profile.box_scale != 100 or self.profile.y_first
+        return with_calls(reply, change) if differs else reply
 
     def _outward(self, place: Any, size: Size) -> list[int]:
         return self._in_order([round(one * size[i % 2] / 100) for i, one in enumerate(place)])
@@ -75,21 +74,18 @@ class Places:
         """What the model calls the far corner of the image that a call picks."""
         if (scale := self.profile.box_scale) != "pixels":
             return scale, scale
-        number = call.get("image", 1)
-        return (
-            self.sizes[number - 1]
-            if type(number) is int and 0 < number <= len(self.sizes)
-            else None
-        )
+        sizes = (size for n, size in enumerate(self.sizes, 1) if n == call.get("image", 1))
+        return next(sizes, None)
 
 
 def seen_side(size: Size, profile: Profile) -> int:
     """The longer side at which a service leaves an image as it is, so that its pixels are known."""
-    side, ratio = min(max(size), profile.resolution, profile.max_side), min(size) / max(size)
-    while (
-        profile.patches
-        and math.ceil(side / _PATCH) * math.ceil(side * ratio / _PATCH) > profile.patches
-    ):
+
+    def patches(side: int) -> int:
+        return math.ceil(side / _PATCH) * math.ceil(side * min(size) / max(size) / _PATCH)
+
+    side = min(max(size), profile.resolution, profile.max_side)
+    while profile.patches and patches(side) > profile.patches:
         side -= 1
     return side
 

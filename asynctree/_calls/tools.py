@@ -1,16 +1,17 @@
 """Offer tools as a model knows them best, and read its calls back into the one form that is kept.
 
-That form is text: `{"tool": "crop", "box": [...]}`, with places in percent. Prompts, recordings and
-searches hold nothing else, so it does not matter to a replay how a server took the tools.
+That form is text: `{"tool": "crop", "box": [...]}`, with places in percent. Keys and searches hold
+nothing else, so it does not matter to a replay how a server took the tools.
 """
 
 import json
 from dataclasses import replace
 from typing import Any
 
-from .._provider import Completion, Message, Profile, Reply, Request
+from .._provider import Completion, Message, Profile, Reply, Request, ToolCall
 from ..images import Picture
-from .call import Call, Offer
+from .call import Offer, Signature
+from .job import Job
 from .places import Places, seen_side
 
 
@@ -18,88 +19,78 @@ async def at_seen_size(messages: tuple[Message, ...], profile: Profile) -> tuple
     """A model that counts in pixels must get its images at a size that no service will change."""
 
     async def fit(part: str | Picture) -> str | Picture:
-        if isinstance(part, str):
+        if isinstance(part, str) or profile.box_scale != "pixels":
             return part
         return await part.fit(seen_side(part.size, profile), profile.max_image_bytes)
 
-    if profile.box_scale != "pixels":
-        return messages
-    return tuple([replace(one, parts=tuple([await fit(p) for p in one.parts])) for one in messages])
+    fitted = []
+    for message in messages:
+        fitted.append(Message(message.role, tuple([await fit(part) for part in message.parts])))
+    return tuple(fitted)
 
 
-def with_tools(request: Request, call: Call, author: str) -> Request:
-    """The request in the model's own terms. `author` names the model and its endpoint."""
-    if not (offer := call.offer):
-        return request
-    places = _places(request, offer)
-    native = offer.complete and request.profile.native_tools
-    first, *later = request.messages
-    instructions = str(first.parts[-1])
-    for tool in offer.tools:
-        line = f"{tool.name} {tool.does}" if native else tool.usage
-        instructions = instructions.replace(
-            tool.usage, places.reword(line) if tool.places else line
-        )
-    messages = [Message("user", (*first.parts[:-1], instructions))]
-    for message, turn in zip(later, (one.turn for one in call.messages[1:]), strict=True):
-        # Signed thinking is good only where it came from. Any other turn goes back as text.
-        own = native and turn and turn["by"] == _origin(request, author)
-        said = Message("assistant", (places.to_model(message.text),), turn if own else None)
-        messages.append(said if message.role == "assistant" else message)
-    if not native:
-        return replace(request, messages=tuple(messages))
-    tools = tuple(_definitions(offer, places))
-    return replace(request, messages=tuple(messages), tools=tools, may_call=offer.open)
+class Translator:
+    """Between the form that is kept and a model's own, for one request with fitted images."""
 
+    def __init__(self, job: Job, offer: Offer, request: Request) -> None:
+        self._job, self._offer, self._request = job, offer, request
+        sizes = [part.size for part in request.messages[0].parts if isinstance(part, Picture)]
+        self._places = Places(request.profile, sizes, {t.name: t.places for t in offer.tools})
+        self._native = offer.complete and request.profile.native_tools
+        endpoint = job.keys[0].partition("@")[2]
+        self._origin = f"{job.description['model']}@{endpoint} {request.profile.responses}"
 
-def as_text(reply: Reply, request: Request, offer: Offer, author: str) -> Reply:
-    """The reply with each call, native or not, in the form that is kept."""
-    places = _places(request, offer)
+    def request(self) -> Request:
+        first, *later = self._request.messages
+        turns = [message.turn for message in self._job.call.messages[1:]]
+        messages = self._opening(first), *map(self._earlier, later, turns)
+        tools = tuple(map(self._definition, self._offer.tools)) if self._native else ()
+        return replace(self._request, messages=messages, tools=tools, may_call=self._offer.open)
 
-    def written(one: Completion) -> Completion:
-        text, turn = one.text, None
-        if one.calls:
-            call, is_whole = _call_text(one.calls[0].name, one.calls[0].arguments)
-            text = f"{text.strip()}\n{call}".lstrip()
-            if is_whole:  # a server would refuse its own broken call in the history
-                ids = [call.id for call in one.calls]
-                turn = {"by": _origin(request, author), "calls": ids, "said": one.turn}
-        return replace(one, text=places.from_model(text), turn=turn)
+    def reply(self, reply: Reply) -> Reply:
+        return replace(reply, completions=list(map(self._completion, reply.completions)))
 
-    return replace(reply, completions=[written(one) for one in reply.completions])
+    def _opening(self, message: Message) -> Message:
+        """The units go in the prompt, so that a service can cache the tools for all images."""
+        text = str(message.parts[-1])
+        for tool in self._offer.tools:
+            native = f"{tool.name}, with places in percent" if tool.places else tool.name
+            line = native if self._native else tool.usage
+            text = text.replace(tool.usage, self._places.reword(line) if tool.places else line)
+        return Message("user", (*message.parts[:-1], text))
 
+    def _earlier(self, message: Message, turn: dict[str, Any] | None) -> Message:
+        """Signed thinking is good only where it came from. Any other turn goes back as text."""
+        if message.role == "user":
+            return message
+        own = self._native and turn and turn["origin"] == self._origin
+        return Message("assistant", (self._places.to_model(message.text),), turn if own else None)
 
-def _places(request: Request, offer: Offer) -> Places:
-    sizes = [part.size for part in request.messages[0].parts if isinstance(part, Picture)]
-    return Places(request.profile, sizes, {tool.name: tool.places for tool in offer.tools})
-
-
-def _origin(request: Request, author: str) -> str:
-    return f"{author} {request.profile.responses}"
-
-
-def _definitions(offer: Offer, places: Places) -> list[dict[str, Any]]:
-    """They leave the units to the prompt, so that a service can cache them for all images."""
-    definitions = []
-    for tool in offer.tools:
+    def _definition(self, tool: Signature) -> dict[str, Any]:
         properties = dict(tool.arguments)
         for name, order in tool.places.items():
             numbers = {"type": "array", "items": {"type": "number"}}
-            properties[name] = {**numbers, "description": places.reword(order)}
-        required = list(properties) if len(properties) == 1 else []
-        if tool.places and len(places.sizes) > 1:
+            properties[name] = {**numbers, "description": self._places.reword(order)}
+        if tool.places and len(self._places.sizes) > 1:
             properties["image"] = {"type": "integer"}
-        parameters = {"type": "object", "properties": properties, "required": required}
-        description = tool.does.partition(";")[0]
-        definitions.append(
-            {"name": tool.name, "description": description, "parameters": parameters}
-        )
-    return definitions
+        parameters = {"type": "object", "properties": properties}
+        return {"name": tool.name, "description": tool.does, "parameters": parameters}
+
+    def _completion(self, completion: Completion) -> Completion:
+        text, turn = completion.text, None
+        if completion.calls:
+            call, is_whole = _as_text(completion.calls[0])
+            text = f"{text.strip()}\n{call}".lstrip()
+            if is_whole:  # a server would refuse its own broken call in the history
+                ids = [one.id for one in completion.calls]
+                turn = {"origin": self._origin, "calls": ids, "said": completion.turn}
+        return replace(completion, text=self._places.from_model(text), turn=turn)
 
 
-def _call_text(name: str, arguments: str) -> tuple[str, bool]:
-    """A native call as text, and whether its arguments were a JSON object."""
+def _as_text(call: ToolCall) -> tuple[str, bool]:
+    """Also whether its arguments were a JSON object."""
     try:
-        return json.dumps({"tool": name, **json.loads(arguments)}, ensure_ascii=False), True
+        written = {"tool": call.name, **json.loads(call.arguments)}
+        return json.dumps(written, ensure_ascii=False), True
     except (ValueError, TypeError, RecursionError):
-        return f'{{"tool": {json.dumps(name)}, {arguments}', False
+        return f'{{"tool": {json.dumps(call.name)}, {call.arguments}', False

@@ -2,10 +2,12 @@
 
 import pytest
 
-from asynctree import Agent, Solver
-from asynctree.strategies import Vote, VReST
+from asynctree import Agent, Solver, solve
+from asynctree.strategies import VisuoThink, Vote, VReST
+from tests.support import zoomer
 from tests.support.charts import SALES, one_bar
-from tests.support.real_servers import llama_server
+from tests.support.real_servers import llama_server, relay
+from tests.support.server import Server
 
 pytestmark = [pytest.mark.model, pytest.mark.real_server]
 
@@ -49,3 +51,29 @@ async def test_a_search_runs_on_its_messages_api_with_no_key(url):
     assert result.answer == "58"
     assert not any("failed" in note or "dropped" in note for note in result.notes)
     assert {node.method for node in result.steps} == {"stated"}
+
+
+@pytest.mark.parametrize(
+    ("service", "responses"),
+    [("llamacpp", "never"), ("compatible", "always"), ("anthropic", "never")],
+)
+async def test_native_tool_requests_pass_on_each_api(url, service, responses):
+    """The model is too small to call a tool, so its first reply is replaced by a call."""
+    call = ("crop", '{"box": [0, 0, 100, 50]}')
+
+    async def script(seen):
+        real = await relay(url, seen)
+        assert real.status == 200, real.body
+        return real if seen.number else zoomer.reply(seen, "", [call])
+
+    profile = {"native_tools": True, "responses": responses, "resolution": 512}
+    with Server(script) as proxy:
+        agent = proxy.agent(service, "smolvlm", profile=profile)
+        strategy = VisuoThink(rollouts=False, steps=2, max_tokens=48)
+        result = await solve(
+            one_bar(), "What is the value of the bar?", model=agent, strategy=strategy
+        )
+
+    assert result.answer == "58"
+    assert all("tools" in seen.body for seen in proxy.requests[:2])
+    assert b"call_0_0" in proxy.requests[1].raw and len(zoomer.images(proxy.requests[1])) == 2

@@ -218,13 +218,6 @@ REPORTED = {
     ),
     "vllm repetition": (ending("repetition"), Lost("cut off by the server")),
     "ollama aborted": (ending(None), Lost("cut off by the server")),
-    "responses only": (
-        error(
-            404,
-            "This is not a chat model and thus not supported in the v1/chat/completions endpoint.",
-        ),
-        Lost("the Responses API is not supported"),
-    ),
 }
 
 

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from asynctree import Cache, NoAnswerError, solve
-from asynctree.strategies import VisuoThink
+from asynctree.strategies import VisuoThink, Vote
 from asynctree.tools import Observation
 from tests.support import zoomer as z
-from tests.support.server import Server, error
+from tests.support.server import Say, Server, error
 
 SMALL = Image.new("RGB", (280, 200), "white")
 SMALL.paste("red", [side // 10 for side in z.SQUARE])
@@ -35,7 +35,7 @@ def paths(server):
 @pytest.mark.parametrize(
     ("model", "script", "native", "said"),
     [
-        ("anthropic:claude-sonnet-5", z.zoomer(z.pixels, 4784), True, "image 1 is 2268 by 1620"),
+        ("anthropic:claude-sonnet-5", z.zoomer(z.pixels, 4784), True, "image 1 is 2273 by 1624"),
         ("anthropic:claude-haiku-4-5", z.zoomer(z.pixels, 1568), True, "pixels"),
         ("openrouter:anthropic/claude-sonnet-4.5", z.zoomer(z.pixels, 1568), True, "pixels"),
         ("openai:gpt-4.1", z.zoomer(z.to_999), True, "from 0 to 999"),
@@ -205,6 +205,30 @@ async def test_own_tools_keep_their_line_and_their_arguments():
     last = server.requests[-1]
     assert "tools" not in last.body and Ruler.usage in last.text
     assert "Got {'box': [10, 20]}." in last.text and "[top, left, bottom, right]" in last.text
+
+
+async def test_a_call_in_the_thinking_does_not_hide_the_real_one():
+    call = '{"tool": "crop", "box": [0, 0, 500, 250]}'
+    with Server(lambda seen: z.RIGHT if seen.number else f"<think>{call}</think>{call}") as server:
+        agent = server.agent("vllm", "qwen3", profile={"native_tools": False})
+        result = await solve(SMALL, "Q?", model=agent, strategy=ONE_CHAIN)
+
+    assert result.source.box == (0, 0, 140, 50)
+
+
+@pytest.mark.parametrize("model", ["vllm:qwen3-vl", "anthropic:claude-sonnet-5", "compatible:any"])
+async def test_offering_tools_costs_less_than_a_third_chain(model, chart):
+    def script(seen):
+        """A token is four characters of JSON, or 750 pixels. A chain is 200 tokens."""
+        words = len(seen.text) + len(json.dumps(seen.body.get("tools", "")))
+        return Say(z.WRONG, input_tokens=words // 4 + 640 * 440 // 750, output_tokens=200)
+
+    with Server(script) as server:
+        agent = server.agent(*model.split(":"))
+        auto = (await solve(chart, "Q?", model=agent)).usage
+        three = (await solve(chart, "Q?", model=agent, strategy=Vote(samples=3))).usage
+
+    assert auto.input_tokens + auto.output_tokens < three.input_tokens + three.output_tokens
 
 
 async def test_a_vote_holds_no_native_turn():

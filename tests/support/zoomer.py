@@ -94,8 +94,8 @@ def _message(seen, text, calls):
 
 
 def _response(seen, text, calls):
-    signed = f"signed-{seen.number}"
-    output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signed}]
+    thought = {"id": "rs_1", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]}
+    output = [{"type": "reasoning", **thought, "encrypted_content": f"signed-{seen.number}"}]
     if text:
         content = [{"type": "output_text", "text": text, "annotations": []}]
         fields = {"id": "msg_1", "role": "assistant", "status": "completed", "content": content}

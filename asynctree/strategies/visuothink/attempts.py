@@ -7,7 +7,7 @@ from ..._calls.client import ModelClient
 from ..._provider import Message
 from ...search.run import Ask, Run
 from ...search.steps import Sampling, sample_chains
-from ...tools import Calculate, Crop
+from ...tools import Calculate, Crop, Tool
 from ...tools._sandbox.sandbox import Sandbox
 from .actor import Actor, Turn
 from .scenes import Move, Toolbox, crop_side
@@ -35,8 +35,8 @@ class Attempts(Actor):
     """
 
     def __init__(self, run: Run, style: Sampling, calls: int) -> None:
-        tools = {tool.name: tool for tool in (Crop(), Calculate())}
-        scene = _Optional(run.task, False, dict(tools), Sandbox(), crop_side(run))
+        tools: dict[str, Tool] = {Crop.name: Crop(), Calculate.name: Calculate()}
+        scene = _Optional(run.task, False, tools, Sandbox(), crop_side(run))
         super().__init__(run, scene, style, steps=calls + 1)
         self._left = calls
 

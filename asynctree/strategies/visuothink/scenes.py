@@ -16,6 +16,7 @@ from ..._answers.actions import aux_end, code_block, is_attempted_call, objects
 from ..._calls.call import Offer
 from ..._tree import Source
 from ...errors import ConfigError, ImageError
+from ...images import Picture
 from ...search.run import Run
 from ...search.task import Task
 from ...tools import Context, Crop, Environment, Observation, Python, Solve, Tool
@@ -121,18 +122,14 @@ class Toolbox(Scene):
     def source(self, run: Run, action: Json) -> Source | None:
         if type(self.tools[action["tool"]]) is not Crop:
             return None
-        number = action.get("image", 1)
+        number: int = action.get("image", 1)
         picture = self.task.pictures[number - 1]
-        # The picture may itself be a part, which is shown beside the question's own.
-        views = (
-            one.source for one in run.tree.nodes if one.kind == "view" and one.image == picture.key
-        )
-        whole = next(views, None) or Source(number, (0, 0, *picture.size))
+        shown = _place_of(run, picture) or Source(number, (0, 0, *picture.size))
         left, top, right, bottom = (
-            whole.box[i % 2] + round(percent * picture.size[i % 2] / 100)
-            for i, percent in enumerate(action["box"])
+            shown.box[index % 2] + round(percent * picture.size[index % 2] / 100)
+            for index, percent in enumerate(action["box"])
         )
-        return Source(whole.image, (left, top, right, bottom))
+        return Source(shown.image, (left, top, right, bottom))
 
     def identity(self) -> Any:
         tools = {name: _identity(tool) for name, tool in self.tools.items()}
@@ -273,6 +270,12 @@ def crop_side(run: Run) -> int:
     """How far crops are enlarged: to what the keenest agent sees."""
     sides = [min(one.profile.resolution, one.profile.max_side) for one in run.team.agents]
     return min(max(sides), _LARGEST_CROP)
+
+
+def _place_of(run: Run, picture: Picture) -> Source | None:
+    """Where a picture was cut from, if it is a view that is shown beside the question's own."""
+    views = (node for node in run.tree.nodes if node.kind == "view")
+    return next((view.source for view in views if view.image == picture.key), None)
 
 
 def _identity(tool: Tool) -> Any:

@@ -7,20 +7,20 @@ _BOX = "[left, top, right, bottom]"
 _TEXT = {"type": "string"}
 
 SIGNATURES: dict[type, Signature] = {
-    Crop: Signature(Crop.name, Crop.usage, "zooms in; places are in percent", places={"box": _BOX}),
+    Crop: Signature(Crop.name, Crop.usage, "Zooms in", places={"box": _BOX}),
     Draw: Signature(
         Draw.name,
         Draw.usage,
-        "draws a guide line, or marks a point or a box; places are in percent",
+        "Draws a guide line, or marks a point or a box",
         places={"line": "[x1, y1, x2, y2]", "point": "[x, y]", "box": _BOX},
     ),
     Calculate: Signature(
-        Calculate.name, Calculate.usage, "does exact arithmetic", {"expression": _TEXT}
+        Calculate.name, Calculate.usage, "Does exact arithmetic", {"expression": _TEXT}
     ),
     Solve: Signature(
         Solve.name,
         Solve.usage,
-        'solves equations of the form "left = right"',
+        'Solves equations of the form "left = right"',
         {"equations": {"type": "array", "items": _TEXT}},
     ),
 }
