@@ -39,8 +39,8 @@ class Prompts(Settings):
     values_opening: str = "First, read the values that are needed. The"
     values_read: str = "Values read: {values}"
     arithmetic: str = (
-        "Give the calculation as one arithmetic expression, using numbers read from the image. Do "
-        "not work it out."
+        "Write only the arithmetic expression for this, with the chart's numbers in it. Leave it "
+        "uncalculated."
     )
 
     step_format: str = (

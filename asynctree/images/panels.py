@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from statistics import median
 
@@ -81,21 +82,24 @@ class Layout:
     def _halves(self, box: Box) -> tuple[Box, Box] | None:
         """Cut at the widest gap with a panel on each side, behind any title or side bar."""
         for _ in range(_MAX_PEELS):
-            gaps = sorted(self._gaps(box), key=lambda gap: gap.start - gap.end)
-            for gap in gaps:
+            peeled = []
+            for gap in sorted(self._gaps(box), key=lambda gap: gap.start - gap.end):
                 least = max(_LEAST_SHARE * _length(box, gap.axis), _LEAST_PIXELS / self._scale)
-                if all(_length(side, gap.axis) >= least for side in gap.sides(box)):
+                thin, thick = sorted(gap.sides(box), key=partial(_length, axis=gap.axis))
+                if _length(thin, gap.axis) < least:
+                    peeled.append(thick)
+                elif gap.end - gap.start >= self._least_gap:
                     return gap.sides(box)
-            if not gaps:
+            if not peeled:
                 break
-            box = self._trimmed(max(gaps[0].sides(box), key=lambda one: _length(one, gaps[0].axis)))
+            box = self._trimmed(peeled[0])
         return None
 
     def _gaps(self, box: Box) -> Iterator[_Gap]:
         for axis in (0, 1):
             lines = self._inked(box, axis)
             for start, end in _runs(lines, 0):
-                if start > 0 and end < len(lines) and end - start >= self._least_gap:
+                if start > 0 and end < len(lines):
                     yield _Gap(axis, box[axis] + start, box[axis] + end)
 
     def _trimmed(self, box: Box) -> Box:

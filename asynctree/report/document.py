@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any, Protocol
 
-from .._tree import Node, Tree
+from .._tree import Node, Source, Tree
 from .._usage import StopReason, Usage
 from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
@@ -33,6 +33,9 @@ class Answered(Protocol):
     notes: list[str]
     tree: Tree
     usage: Usage
+
+    @property
+    def source(self) -> Source | None: ...
 
     def to_html(self) -> str: ...
 
@@ -74,7 +77,13 @@ def result_page(result: Answered, images: ImageSource, drawings: Mapping[str, Pi
         result.question,
         f"{result.strategy} {ending(result.stop_reason)}",
         _inputs(images, result.usage, gallery),
-        [_answer(result), _votes(result), _chain(result.steps, gallery), _notes(result.notes)],
+        [
+            _answer(result),
+            _found(result),
+            _votes(result),
+            _chain(result.steps, gallery),
+            _notes(result.notes),
+        ],
         _search(result.tree, result.steps, gallery),
     )
 
@@ -147,6 +156,10 @@ def _answer(result: Answered) -> Html:
         tag("div", tag("h2", "Confidence"), tag("p", f"{result.confidence:.0%}", class_="sure")),
         class_="verdict",
     )
+
+
+def _found(result: Answered) -> Content:
+    return result.source and tag("p", f"Found in {result.source}.", class_="quiet")
 
 
 def _votes(result: Answered) -> Html:

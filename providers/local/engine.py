@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from asynctree import Picture, ProviderError, Reply, Request
 
+from .attention import attend_by_head
 from .job import SMOLVLM_EDGE, Job, LocalOptions
 from .prefix import Prefix, Token
 from .sampling import Draft, PlainSampler
@@ -30,6 +31,8 @@ class Engine:
         dtype = getattr(torch, options.dtype) if options.dtype else _best_dtype(device)
         model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
         self.model = model.to(device).eval()
+        if tiled and (device.type, dtype) == ("cpu", torch.bfloat16):
+            attend_by_head(self.model)
         self.tokenizer = self.processor.tokenizer
         ends = self.model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}

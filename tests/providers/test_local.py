@@ -157,3 +157,23 @@ async def test_a_deadline_does_not_wait_for_the_model(local):
 async def test_a_folder_that_holds_no_model_is_named(chart, tmp_path):
     with pytest.raises(NoAnswerError, match=f"cannot load {tmp_path}"):
         await solve(chart, QUESTION, model=f"local:{tmp_path}")
+
+
+def test_attention_by_head_gives_the_same_features():
+    import torch
+    from asynctree.providers.local.attention import attend_by_head
+    from transformers import Idefics3Config, Idefics3Model
+
+    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    small["num_attention_heads"] = 4
+    text = {**small, "model_type": "llama", "vocab_size": 8, "pad_token_id": 0}
+    config = Idefics3Config(
+        vision_config=small | {"image_size": 64}, text_config=text, pad_token_id=0
+    )
+    model, pixels = Idefics3Model(config).eval(), torch.rand(2, 3, 64, 64)
+    before = model.vision_model(pixels).last_hidden_state
+
+    attend_by_head(model)
+
+    assert model.vision_model.config._attn_implementation == "by_head"
+    torch.testing.assert_close(model.vision_model(pixels).last_hidden_state, before)

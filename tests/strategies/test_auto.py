@@ -1,83 +1,159 @@
-"""`auto`, and the early stop that other strategies share with it."""
+"""`auto`, and the early stop that other strategies have."""
 
 import math
-from itertools import chain, count, cycle
+from itertools import count, cycle
 
 import pytest
 from pytest import approx
 
-from asynctree import Agent, Completion, Config, solve
+from asynctree import Agent, Completion, Config, Profile, solve
 from asynctree.search.voting import lead_probability
 from asynctree.strategies import Auto, Pheromone, Vote, VReST
 from asynctree.testing import FakeProvider
 
+SMALL = Profile(reasons=False, prefill=True)
 
-def reasoner(answers, verdicts=0.5, **options):
+
+def reasoner(answers, when_comparing=None, **options):
     """Gives these answers in turn, each after reasoning in new words."""
     numbered = enumerate(cycle(answers))
 
     def reply(request):
+        if "disagree" in request.text:
+            return f"The answer is {when_comparing}."
         return "Route {} starts here.\nIt goes on.\nThe answer is {}.".format(*next(numbered))
 
-    return FakeProvider(reply, verdicts=verdicts, **options)
+    return FakeProvider(reply, **options)
+
+
+def likely(text, chance):
+    return Completion(text, logprob=math.log(chance))
+
+
+def calculator(direct, written, after_reading=None):
+    """A small model: its direct answer, and what it writes after the opening bracket."""
+
+    def reply(request):
+        if "Values read" in request.text:
+            return after_reading or written
+        if request.prefill:
+            return written if request.prefill == "(" else " values are 31 and 58"
+        return direct
+
+    return FakeProvider(reply, profile=SMALL)
+
+
+@pytest.mark.parametrize(
+    ("answers", "effort", "calls"),
+    [([1, 1], "medium", 2), ([1, 2, 1, 1], "medium", 4), ([1, 1, 1], "high", 3)],
+)
+async def test_attempts_end_at_a_lead(chart, answers, effort, calls):
+    result = await solve(chart, "Which?", model=reasoner(answers), strategy=Auto(effort=effort))
+
+    assert (result.answer, result.usage.requests) == ("1", calls)
+    assert (result.stop_reason == "confident") == (2 not in answers)
+
+
+async def test_every_agent_makes_a_first_attempt(chart):
+    agents = [reasoner([42], name=name) for name in "abc"]
+
+    await solve(chart, "Which?", model=agents)
+
+    assert [len(agent.requests) for agent in agents] == [1, 1, 1]
+
+
+async def test_where_attempts_stay_split_one_call_compares_them(chart):
+    model = reasoner([1, 2], when_comparing=2)
+
+    result = await solve(chart, "Which?", model=model)
+
+    comparison = model.requests[-1]
+    assert (result.votes, result.usage.requests) == ({"2": 5, "1": 3}, 7)
+    assert comparison.pictures and all(f"The answer is {n}." in comparison.text for n in (1, 2))
+    assert result.stop_reason == "finished"
+
+
+async def test_with_a_separate_judge_a_split_goes_to_a_tree_search(chart):
+    judge = FakeProvider("", verdicts=lambda one: 0.97 if "is 2" in one.text else 0.03)
+    model = reasoner([1, 2, 3], when_comparing=1)
+
+    result = await solve(chart, "Which?", config=Config(agents=[model], judge=Agent(model=judge)))
+
+    assert (result.answer, result.steps[-1].reward) == ("2", approx(0.97))
+    assert result.usage.samples <= Auto().max_samples(1)
+
+
+async def test_a_lost_reply_counts_against_the_lead(chart):
+    model = FakeProvider(["7", Completion("", "refusal"), "7", "7"])
+
+    assert (await solve(chart, "Which?", model=model)).votes == {"7": 3}
+
+
+@pytest.mark.parametrize("strategy", ["auto", "direct"])
+async def test_a_small_model_that_is_sure_is_asked_once(chart, strategy):
+    result = await solve(chart, "?", model=calculator(likely("42.", 0.95), None), strategy=strategy)
+
+    assert (result.answer, result.confidence, result.usage.requests) == ("42", approx(0.95), 1)
+
+
+async def test_a_small_model_that_is_unsure_of_a_number_computes(chart):
+    model = calculator(likely("25.", 0.3), likely("58 - 31)", 0.2), likely("58-31) ", 0.25))
+
+    result = await solve(chart, "What is the difference?", model=model)
+
+    assert result.votes == approx({"27": 0.45, "25": 0.3})
+    assert (result.confidence, result.usage.requests) == (approx(0.45), 4)
+    assert result.steps[-1].text == "(58-31) = 27"
+
+
+@pytest.mark.parametrize(
+    ("question", "written", "answer"),
+    [
+        ("What is the difference between them?", "31 - 58)", "27"),
+        ("What was the change from 2021 to 2020?", "31 - 58)", "-27"),
+        ("Wie groß war die Veränderung?", "31 - 58)", "-27"),
+        ("What is the mean?", "1,200 + 0.1 + 0.2) / 3", "400.1"),
+        ("What is the ratio?", "1 / 3000)", "0.0003333"),
+        ("What is the total?", "60 + 40", "100"),
+        ("What is it?", "58)", "25"),
+        ("What is it?", "58 / 0)", "25"),
+        ("What is it?", "58 - 31) million", "25"),
+        ("What is it?", "9 ** 9 ** 9 + 1)", "25"),
+        ("What is it?", "__import__('os') + 1)", "25"),
+    ],
+)
+async def test_what_its_arithmetic_comes_to(chart, question, written, answer):
+    model = calculator(likely("25.", 0.1), likely(written, 0.3))
+
+    assert (await solve(chart, question, model=model)).answer == answer
+
+
+async def test_only_a_number_is_computed_and_it_must_fit_the_type(chart):
+    word = await solve(chart, "?", model=calculator(likely("Spain.", 0.1), likely("1 + 1)", 0.9)))
+    model = calculator(likely("25.", 0.1), likely("5 / 2)", 0.9))
+
+    assert (word.answer, word.usage.requests) == ("Spain", 1)
+    assert (await solve(chart, "?", model=model, answer_type=int)).value == 25
+
+
+async def test_a_model_that_turns_out_not_to_reason_computes_too(chart):
+    model = calculator(likely("25.", 0.1), likely("58 - 31)", 0.3))
+    model.profile = Profile(prefill=True)
+
+    assert (await solve(chart, "?", model=model)).answer == "27"
+
+
+async def test_one_models_probability_does_not_outvote_other_models(chart):
+    sure = FakeProvider(Completion("7.", logprob=-0.001), name="sure")
+    others = [FakeProvider(Completion("42.", logprob=-3), name=name) for name in "abc"]
+
+    assert (await solve(chart, "Which?", model=[sure, *others])).answer == "42"
 
 
 def test_the_chance_that_a_lead_holds():
     assert lead_probability(0, 0) == lead_probability(4, 4) == 0.5
     assert lead_probability(3, 0) == 15 / 16
     assert lead_probability(3, 1) == 26 / 32
-
-
-async def test_an_easy_question_takes_one_round_across_the_agents(chart):
-    agents = [reasoner([42], name=name) for name in "ab"]
-
-    result = await solve(chart, "Which?", model=agents)
-
-    assert (result.strategy, result.answer, result.stop_reason) == ("auto", "42", "confident")
-    assert [len(agent.requests) for agent in agents] == [2, 1]
-
-
-@pytest.mark.parametrize(("effort", "cap"), [("low", 15), ("medium", 40), ("high", 120)])
-async def test_a_hard_question_grows_a_tree_within_the_efforts_cap(chart, effort, cap):
-    result = await solve(chart, "Which?", model=reasoner([1, 2, 3]), strategy=Auto(effort=effort))
-
-    assert cap / 2 < result.usage.samples <= cap == Auto(effort=effort).max_samples(1)
-    assert any(node.pheromone and node.children for node in result.tree.nodes)
-    assert result.confidence < 0.5
-
-
-async def test_a_hard_question_gets_the_tools(chart):
-    model = reasoner([1, 2, 3])
-
-    await solve(chart, "Which?", model=model)
-
-    assert any("crop" in request.text for request in model.requests)
-
-
-async def test_a_verifier_that_tells_answers_apart_overturns_the_majority(chart):
-    model = reasoner([1, 2, 1], lambda request: 0.97 if "answer is 2" in request.text else 0.03)
-
-    assert (await solve(chart, "Which?", model=model)).answer == "2"
-
-
-async def test_a_verifier_that_cannot_does_not(chart):
-    # It likes answer 2 better on average, but its verdicts on that answer are all over the place.
-    for_two = cycle([1.0, 1.0, 0.0])
-    model = reasoner([1, 2, 1], lambda request: next(for_two) if "is 2" in request.text else 0.0)
-
-    result = await solve(chart, "Which?", model=model, strategy=Auto(effort="low"))
-
-    assert result.answer == "1"
-
-
-async def test_erratic_verdicts_do_not_overturn_a_lead_of_two_to_one(chart):
-    # Weighted by these verdicts, answer 2 would win.
-    for_two = cycle([1.0, 0.1])
-    model = reasoner([1, 2, 1], lambda request: next(for_two) if "is 2" in request.text else 0.01)
-
-    result = await solve(chart, "Which?", model=model)
-
-    assert result.answer == "1"
 
 
 async def test_a_leader_among_many_rivals_is_not_called_confident(chart):
@@ -87,58 +163,6 @@ async def test_a_leader_among_many_rivals_is_not_called_confident(chart):
 
     assert (result.answer, result.stop_reason) == ("1", "finished")
     assert result.usage.samples < 40 and result.confidence < 0.5
-
-
-async def test_a_short_replys_probability_counts_as_evidence(chart):
-    unlikely, likely = Completion("7.", logprob=-4), Completion("42.", logprob=math.log(0.6))
-    model = FakeProvider([unlikely, unlikely, likely, likely])
-
-    result = await solve(chart, "Which?", model=model)
-
-    assert (result.answer, result.stop_reason, result.usage.samples) == ("42", "finished", 4)
-    assert result.confidence == approx((2 + 20 * 0.6) / (4 + 20 + 1))
-
-
-def guesser(*odd_ones):
-    """Gives a new and unlikely bare answer every time, after these replies."""
-    guesses = (Completion(f"{number}.", logprob=-5) for number in count())
-    replies = chain(odd_ones, guesses)
-    return FakeProvider(lambda request: next(replies))
-
-
-@pytest.mark.parametrize(
-    "odd_ones", [(), (Completion("I see it. " * 5 + "The answer is 7.", logprob=-20),)]
-)
-async def test_a_model_that_only_guesses_gets_no_tools_and_no_tree(chart, odd_ones):
-    model = guesser(*odd_ones)
-
-    result = await solve(chart, "Which?", model=model)
-
-    assert (result.usage.samples, result.stop_reason) == (10, "finished")
-    assert "step by step" not in model.requests[-1].text
-    assert result.confidence < 0.1
-
-
-async def test_a_separate_judge_scores_the_guesses(chart):
-    judge = FakeProvider("", verdicts=lambda r: 0.97 if "Answer: 5." in r.text else 0.03)
-    config = Config(agents=[Agent(model=guesser())], judge=Agent(model=judge))
-
-    assert (await solve(chart, "Which?", config=config)).answer == "5"
-
-
-async def test_short_replies_that_may_hide_thinking_still_get_a_tree(chart):
-    guesses = count()
-
-    result = await solve(chart, "Which?", model=FakeProvider(lambda _: f"{next(guesses)}."))
-
-    assert any(node.reward is not None for node in result.tree.nodes)
-
-
-async def test_one_models_probability_does_not_outvote_other_models(chart):
-    sure = FakeProvider(Completion("7.", logprob=-0.001), name="sure")
-    others = [FakeProvider(Completion("42.", logprob=-3), name=name) for name in "abc"]
-
-    assert (await solve(chart, "Which?", model=[sure, *others])).answer == "42"
 
 
 def stepper():
