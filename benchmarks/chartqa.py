@@ -76,7 +76,7 @@ async def answer(solver, strategy, item, benchmark):
     else:
         usage, row = result.usage, {"answer": result.answer, "confidence": result.confidence}
         row["right"] = benchmark.rule(item, result.answer)
-        row |= {"steps": len(result.steps), "logprob": result.steps[-1].logprob}
+        row |= {"steps": len(result.steps)}
     seconds = time.process_time() - started
     return {**row, "requests": usage.requests, "samples": usage.samples, "seconds": seconds}
 
@@ -94,8 +94,6 @@ def report(names, ids, out):
     for name in names:
         own = [rows[name][one] for one in ids]
         gains = [100 * (a["right"] - b["right"]) for a, b in zip(own, base, strict=True)]
-        # One reply always has the same confidence, so its log-probability is the signal.
-        signal = "logprob" if name == "direct" else "confidence"
         cells = [
             f"`{name}`",
             f"{100 * fmean(row['right'] for row in own):.1f}%",
@@ -105,7 +103,7 @@ def report(names, ids, out):
             *(f"{average(row['seconds'] for row in own):.1f}" for average in (fmean, median)),
             str(sum(row["steps"] > 1 for row in own)),
             str(sum(row["answer"] is None for row in own)),
-            f"{auroc([(row.get(signal, -math.inf), row['right']) for row in own]):.2f}",
+            f"{auroc([(row['confidence'], row['right']) for row in own]):.2f}",
         ]
         print("|", " | ".join(cells), "|")
 

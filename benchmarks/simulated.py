@@ -15,25 +15,23 @@ import json
 import math
 import random
 import time
-from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
 from asynctree import Agent, Solver
 from asynctree._settings import digest
-from asynctree.search import Branch, propose
+from asynctree.search import Branch, propose, score, tally
 from asynctree.strategies import Auto, BestOfN, CoT, Pheromone, Vote, VReST
 from tests.support.virtual_time import VirtualLoop
 
-from .simulator import MODELS, VERIFIERS, World, question
+from .simulator import VERIFIERS, World, question
 
 CHART = Path(__file__).parents[1] / "cookbook/chart.png"
-VOTE_SIZES = (1, 3, 5, 7, 10, 14, 20, 28, 40, 80)
 
 
 async def play(args, world, strategy):
     """The rights and the mean tokens, kept on disk."""
-    file = args.out / f"{digest(repr(world), strategy.identity(), args.questions)}.json"
+    file = args.out / f"{digest(repr(world), repr(strategy), args.questions)}.json"
     if not file.exists():
         rows = [await world.solve(strategy, number) for number in range(args.questions)]
         file.write_text(json.dumps([[right for right, _ in rows], fmean(t for _, t in rows)]))
@@ -151,31 +149,40 @@ async def parallel(args):
         row(verifier, cell(*one), cell(*five), difference(five[0], one[0]))
 
 
+class WithoutComparing(Auto):
+    async def _compare(self, run, ballots):
+        return []
+
+
+class HandsOver(Auto):
+    async def _compare(self, run, ballots):
+        found = await run.delegate(VReST(rollouts=3, width=3))
+        return [found.winner] if found else []
+
+
+class WeightedVote(Vote):
+    """Each chain's vote is the judge's Yes for it."""
+
+    async def search(self, run):
+        await super().search(run)
+        await score(run, run.tree.answered())
+        return tally(run, [(end, end.count * end.reward) for end in run.tree.answered()])
+
+
 async def auto(args):
-    table(
-        "Model",
-        "Verifier",
-        "`auto`",
-        "Adaptive vote",
-        "Difference",
-        "Tokens against an equal `vote`",
-    )
-    for model, verifier in product(MODELS, VERIFIERS):
-        ours = await play(args, World(model, verifier), Auto())
-        adaptive = await play(args, World(model), Vote(samples=40, early_stop=True, wave=2))
-        votes = [await play(args, World(model), Vote(samples=n)) for n in VOTE_SIZES]
-        equal = next(
-            (n for n, v in zip(VOTE_SIZES, votes, strict=True) if sum(v[0]) >= sum(ours[0])), None
-        )
-        tokens = votes[VOTE_SIZES.index(equal) if equal else -1][1]
-        against = (
-            f"{ours[1] / tokens:.2f} of {equal} samples"
-            if equal
-            else f"under {ours[1] / tokens:.2f}: 80 fall short"
-        )
-        row(
-            model, verifier, cell(*ours), cell(*adaptive), difference(ours[0], adaptive[0]), against
-        )
+    """The stages that follow the first attempts."""
+    setups = {
+        "`auto`": (Auto(), False),
+        "Without the comparison": (WithoutComparing(), False),
+        "With a tree search in its place": (HandsOver(), False),
+        "With a separate judge": (Auto(), True),
+        "The same at high effort": (Auto(effort="high"), True),
+        "A weighted vote of 12": (WeightedVote(samples=12), True),
+    }
+    table("Strategy", *(f"{verifier} verifier" for verifier in VERIFIERS))
+    for name, (strategy, judged) in setups.items():
+        worlds = [World(verifier=one, separate_judge=judged) for one in VERIFIERS]
+        row(name, *[cell(*await play(args, world, strategy)) for world in worlds])
 
 
 async def searches(args):

@@ -9,7 +9,8 @@ Its assumptions, fixed before any strategy was tuned on it:
 - Every step has eight wordings, so equal reasoning is seldom equal text.
 - The verdict on correctness separates right from wrong chains with a given AUROC. Half of its
   noise is a bias for or against an answer, which asking again does not average out.
-- The verdict on usefulness is noise. Tools and direct answers are as good as a chain, no better.
+- The verdict on usefulness is noise. Tools, direct answers and a comparison of rival chains are
+  as good as a chain, no better.
 - An image is 1,000 tokens and a step 40. The ledger charges them: the samples of one call
   share a request, as with `n`, which pays for its whole prompt. Replies have no log-probabilities.
 """
@@ -51,9 +52,10 @@ def question(number):
 class World:
     model: str = "middling"
     verifier: str = "middling"
+    separate_judge: bool = False
 
     def reply(self, prompt, rng):
-        done, error = _state(prompt)
+        done, error = (0, 0) if prompt.endswith(_PROMPTS.compare) else _state(prompt)
         skill = _skill(self.model, _number(prompt))
         one_step = "Write step" in prompt[-30:]
         lines = []
@@ -96,7 +98,8 @@ class World:
         session = Session(task, Meter(Budget()), None, number, repeated=True, on_event=None)
         client = ModelClient(_AGENT)
         client.sample = self._sample
-        run = Run(session, Team([client]), lambda _: None)
+        judges = [client.in_role("judge", "judge")] if self.separate_judge else []
+        run = Run(session, Team([client], judges), lambda _: None)
         chosen = await strategy.search(run) or strategy.decide(run)
         tokens = session.full.input_tokens + session.full.output_tokens
         return bool(chosen) and chosen.winner.answer == RIGHT, tokens

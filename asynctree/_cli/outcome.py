@@ -30,6 +30,7 @@ def _rows(result: Result[Any]) -> list[tuple[str, Text]]:
     return [
         ("Answer", Text(printable(result.answer), "bold green")),
         ("Confidence", Text(f"{result.confidence:.0%}", "bold")),
+        *([("Found in", Text(str(result.source)))] if result.source else []),
         ("Votes", _votes(result.votes)),
         *((f"Step {number}", _step(node)) for number, node in enumerate(result.steps, 1)),
         *(("Note", Text(printable(note), "yellow")) for note in result.notes),

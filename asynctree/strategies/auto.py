@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
 from .._tree import Node
+from ..search.rewards import score
 from ..search.run import Run, Tally
 from ..search.steps import Branch, finish, sample_chains
 from ..search.strategy import Strategy
@@ -14,7 +15,6 @@ from ..search.views import needs_shrinking, survey
 from ..search.voting import Ballot, by_answer, by_likelihood, is_terse, tally
 from .baselines import Direct
 from .compute import COMPUTE_SAMPLES, compute
-from .vrest import VReST
 from .zoom import Zoom, best_view
 
 
@@ -37,7 +37,6 @@ _SURE = math.exp(-0.1)
 _RIVALS = 3
 _QUOTED_END = 2000
 _ZOOM = Zoom()
-_TREE = VReST(rollouts=3, width=3, depth=6)
 
 
 class Auto(Strategy):
@@ -54,23 +53,24 @@ class Auto(Strategy):
 
     def max_samples(self, agents: int) -> int:
         effort = _EFFORTS[self.effort]
-        own = effort.attempts + effort.tool_calls + 1 + COMPUTE_SAMPLES
-        return own + _ZOOM.max_samples(agents) + _TREE.max_samples(agents) * (self.effort != "low")
+        # An attempt, and a verdict that may be asked again in words.
+        own = 3 * effort.attempts + effort.tool_calls + 1 + COMPUTE_SAMPLES
+        return own + _ZOOM.max_samples(agents)
 
     async def search(self, run: Run) -> Tally | None:
         view = await self._zoom(run)
-        first, *others = run.team.agents
-        if others or first.profile.reasons or not first.profile.logprobs:
+        first = run.team.agents[0]
+        if not _is_alone(run) or first.profile.reasons or not first.profile.logprobs:
             with _looking_at(run, view):
                 await self._attempt(run)
-                if not is_terse(run):
+                if not _only_guesses(run):
                     return await self._settle(run)
         await self._work_out(run, view)
         return None
 
     def decide(self, run: Run) -> Tally | None:
         ballots = _ballots(run)
-        if ballots and not is_terse(run):
+        if ballots and not _only_guesses(run):
             return tally(run, ballots)
         return _ZOOM.decide(run)
 
@@ -88,21 +88,18 @@ class Auto(Strategy):
         while (count := min(count, effort.attempts - drawn)) > 0 and not run.stopped:
             await sample_chains(run, range(drawn, drawn + count), replace(self.style, logprob=True))
             drawn += count
-            count = 0 if is_terse(run) else effort.lead - _lead(run)
+            if run.team.judge not in run.team.agents:  # a model is a poor judge of itself
+                await score(run, [end for end, _ in _ballots(run) if end.reward is None])
+            count = 0 if _only_guesses(run) else math.ceil(effort.lead - _lead(run))
 
     async def _settle(self, run: Run) -> Tally | None:
-        """Attempts that stay split go to a tree search if its judge is worth following."""
+        """Where attempts stay split, one more call weighs them."""
         ballots = _ballots(run)
         if _lead(run) >= _EFFORTS[self.effort].lead:
             run.stop_reason = run.stop_reason or "confident"
         if run.stopped or len(by_answer(run, ballots)) < 2:
             return None
-        has_judge = run.team.judge not in run.team.agents
-        if self.effort == "high" or (has_judge and self.effort == "medium"):
-            found = await run.delegate(_TREE)
-            ends = [found.winner] if found else []
-        else:
-            ends = await self._compare(run, ballots)
+        ends = await self._compare(run, ballots)
         return tally(run, [*((end, _NEW_EVIDENCE) for end in ends), *ballots])
 
     async def _compare(self, run: Run, ballots: list[Ballot]) -> list[Node]:
@@ -125,6 +122,8 @@ class Auto(Strategy):
         ends = [end for end in run.tree.children(parent) if end.answer is not None]
         if not run.stopped and (chosen := by_likelihood(run, ends)):
             await compute(run, parent, chosen)
+        elif not (run.stopped or run.tree.answered()):
+            await self._attempt(run)  # its likeliest reply held no answer, but another may
         if _is_sure(self.decide(run)):
             run.stop_reason = run.stop_reason or "confident"
 
@@ -145,21 +144,31 @@ def _looking_at(run: Run, view: Node | None) -> Iterator[None]:
 
 
 def _ballots(run: Run) -> list[Ballot]:
-    """The attempts' votes."""
+    """The attempts' votes. A verdict scales one from nothing to twice as much."""
     ballots: list[Ballot] = []
     for end in run.tree.answered():
         chain = run.tree.chain(end)
         if chain[0].kind in ("chain", "action"):
-            looked_closer = any(node.image for node in chain)
-            ballots.append((end, end.count * (_NEW_EVIDENCE if looked_closer else 1)))
+            weight = _NEW_EVIDENCE if any(node.image for node in chain) else 1
+            trust = 1 if end.reward is None else 2 * end.reward
+            ballots.append((end, end.count * weight * trust))
     return ballots
 
 
-def _lead(run: Run) -> int:
+def _lead(run: Run) -> float:
     """How far the leader is ahead, if every lost reply went to the runner-up."""
     weights = [sum(weight for _, weight in group) for group in by_answer(run, _ballots(run))]
     first, second, *_ = [*weights, 0, 0]
-    return round(first - second) - run.tree.root.lost
+    return first - second - run.tree.root.lost
+
+
+def _is_alone(run: Run) -> bool:
+    return run.team.agents == [run.team.judge]
+
+
+def _only_guesses(run: Run) -> bool:
+    """Bare answers with nobody else to ask: drawing more of them would find the same."""
+    return _is_alone(run) and is_terse(run)
 
 
 def _is_sure(chosen: Tally | None) -> bool:

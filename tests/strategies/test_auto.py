@@ -73,9 +73,9 @@ async def test_where_attempts_stay_split_one_call_compares_them(chart):
     assert result.stop_reason == "finished"
 
 
-async def test_with_a_separate_judge_a_split_goes_to_a_tree_search(chart):
+async def test_a_separate_judge_weighs_each_attempt(chart):
     judge = FakeProvider("", verdicts=lambda one: 0.97 if "is 2" in one.text else 0.03)
-    model = reasoner([1, 2, 3], when_comparing=1)
+    model = reasoner([1, 1, 2, 2], when_comparing=1)
 
     result = await solve(chart, "Which?", config=Config(agents=[model], judge=Agent(model=judge)))
 
