@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 if TYPE_CHECKING:
@@ -41,10 +42,13 @@ async def solve(
     are `cache`, `strategy`, `budget`, `choices`, `environment`, `figure_source`, `on_event` and
     `stop`. Raises `NoAnswerError` if the search reaches no answer.
     """
-    rest: dict[str, Any] = dict(options)
+    started = time.monotonic()
+    rest: Any = dict(options)
     setup = {name: rest.pop(name, None) for name in ("config", "model", "cache")}
     solver = await asyncio.to_thread(_solver, setup)
-    return await solver.solve(image, question, answer_type=answer_type, **rest)
+    from ._question import Question  # loaded by now
+
+    return await solver._solve(Question(image, question, rest, answer_type), started)
 
 
 def _solver(setup: dict[str, Any]) -> Solver:

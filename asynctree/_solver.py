@@ -11,23 +11,32 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
 
 import anyio
 
+from ._batch import admitted
 from ._calls.agent import Agent
 from ._calls.client import ModelClient
 from ._calls.meter import Budget, Meter
 from ._calls.recording import Recording
+from ._calls.total import Kind, Share, Total
 from ._concurrency import as_completed, cancel
 from ._config import CacheLike, Config, ConfigLike, ModelLike, StrategyLike, resolve
 from ._events import Event
+from ._preparing import LateStart, check_prices
 from ._question import Options, Question
 from ._result import Result
-from .errors import AsyncTreeError, ConfigError, ImageError, NoAnswerError
+from ._settings import digest
+from .errors import AsyncTreeError, ConfigError, ImageError, NoAnswerError, ReplayMiss
 from .images import ImageSource
 from .search._runner import Runner
 from .search._session import Session
+from .search._short import affordable
+from .search.rewards import BadReward
+from .search.task import Task
 from .search.team import Team
 from .strategies import BY_NAME, Auto, Strategy, VisuoThink
 
 T = TypeVar("T")
+
+Outcome = Result[Any] | AsyncTreeError
 
 
 class Solver:
@@ -104,7 +113,7 @@ class Solver:
         **options: Unpack[Options],
     ) -> Result[Any]:
         """Answer one question. Raises `NoAnswerError` if the search reaches no answer."""
-        return await self._solve(Question(image, question, options, answer_type))
+        return await self._solve(Question(image, question, options, answer_type), time.monotonic())
 
     async def stream(
         self,
@@ -141,30 +150,28 @@ class Solver:
     ) -> AsyncGenerator[tuple[Question, Result[Any] | AsyncTreeError], None]:
         """Yield each question with its result as it finishes, holding only `concurrency` at once.
 
-        A bad question or image, or a search with no answer, comes as its error. When the
-        `total` budget runs out, those under way end with what they have and no more start.
+        A bad question or image, a search with no answer, or an exception in your own reward,
+        tool or listener comes as that question's error.
+
+        Args:
+            questions: Any iterable, sync or async.
+            concurrency: How many are under way at once.
+            total: A budget for all of them. A question is taken only if what is left should
+                finish it, so the iterable keeps those that were not.
         """
         if concurrency < 1:
             raise ConfigError("`concurrency` must be at least 1.")
-        meter = Meter(total) if total else None
-        deadline = time.monotonic() + total.seconds if total and total.seconds else math.inf
+        whole, recording = Total(total) if total else None, Solver._override or self.recording
 
-        async def attempt(one: Question) -> tuple[Question, Result[Any] | AsyncTreeError]:
-            try:
-                one.check()
-            except ConfigError as error:  # a mistake in the solver's own config ends the loop
-                return one, error
-            try:
-                return one, await self._solve(one, meter, deadline)
-            except (NoAnswerError, ImageError) as error:
-                return one, error
-
-        def has_room() -> bool:
-            return not (meter and meter.refused) and time.monotonic() < deadline
+        async def attempt(pair: tuple[Question, Share | None]) -> tuple[Question, Outcome]:
+            question, share = pair
+            with share or nullcontext():
+                return question, await self._attempt(question, share)
 
         async with (
-            self.recording or nullcontext(),
-            aclosing(as_completed(attempt, questions, concurrency, has_room)) as outcomes,
+            recording or nullcontext(),
+            aclosing(admitted(questions, whole, self._kind, recording)) as pairs,
+            aclosing(as_completed(attempt, pairs, concurrency, lambda: True)) as outcomes,
         ):
             async for outcome in outcomes:
                 yield outcome
@@ -174,26 +181,71 @@ class Solver:
         agents = len(self.config.agents)
         return Team(self._clients[:agents], self._clients[agents:])
 
+    async def _attempt(self, question: Question, share: Share | None) -> Outcome:
+        """One question of a batch. Only what would fail every other one too is raised."""
+        try:
+            question.check()
+        except ConfigError as error:
+            return error
+        outcome: Outcome
+        try:
+            outcome = await self._solve(question, time.monotonic(), share)
+        except (NoAnswerError, ImageError, BadReward) as error:
+            outcome = error
+        except AsyncTreeError:
+            raise
+        except Exception as error:
+            outcome = AsyncTreeError(f"The search raised {error!r}")
+            outcome.__cause__ = error
+        if share and isinstance(outcome, Result | NoAnswerError):
+            share.expect(outcome.usage)
+        return outcome
+
     async def _solve(
-        self, question: Question, total: Meter | None = None, deadline: float = math.inf
+        self, question: Question, started: float, share: Share | None = None
     ) -> Result[Any]:
-        started, options = time.monotonic(), question.options
+        options, recording = question.options, Solver._override or self.recording
         strategy = self._strategy(options)
-        budget = _budget(options.get("budget"), self.config.budget)
-        task = await question.prepare(self.config.prompts)
-        session = Session(
-            task,
-            Meter(budget, total),
-            Solver._override or self.recording,
-            self.config.seed,
-            repeated=strategy.max_samples(len(self.config.agents)) > 1,
-            on_event=options.get("on_event"),
-        )
+        meter = Meter(_budget(options.get("budget"), self.config.budget), share)
+        deadline = started + (meter.budget.seconds or math.inf)
+        deadline = min(deadline, share.total.deadline if share else math.inf)
+        task, replaying = None, recording and recording.replaying
+        with anyio.move_on_after(None if replaying else deadline - time.monotonic()):
+            task, notes = await self._prepare(question, meter)
+        if not task:
+            await (late := LateStart(question.text, meter, recording)).record()
+            raise late.error(started)
+        repeated = strategy.max_samples(len(self.config.agents)) > 1
+        listener = options.get("on_event")
+        session = Session(task, meter, recording, self.config.seed, repeated, listener)
         runner = Runner(session, strategy, self.team())
-        deadline = min(deadline, started + (budget.seconds or math.inf))
-        async with runner.running(deadline, options.get("stop")) as run:
-            chosen = await strategy.search(run)
-        return runner.result(chosen, time.monotonic() - started)
+        try:
+            async with runner.running(deadline, options.get("stop")) as run:
+                for note in notes:
+                    run.note(note)
+                runner.chosen = await strategy.search(run)
+        except ReplayMiss:
+            if await (late := LateStart(question.text, meter, recording)).was_recorded():
+                raise late.error(started) from None
+            raise
+        return runner.result(time.monotonic() - started)
+
+    async def _prepare(self, question: Question, meter: Meter) -> tuple[Task, list[str]]:
+        """The task, and notes on what was done to it."""
+        task = await question.prepare(self.config.prompts)
+        await check_prices(self._clients, meter)
+        if not meter.caps:
+            return task, []
+        price = await self._clients[0].price() if meter.budget.usd else None
+        fitted = await affordable(task, meter.budget, price)
+        shrunk = fitted.pictures != task.pictures
+        return fitted, ["the images were shrunk to fit the budget"] if shrunk else []
+
+    def _kind(self, question: Question) -> Kind:
+        strategy = self._strategy(question.options)
+        samples = strategy.max_samples(len(self.config.agents))
+        budget = _budget(question.options.get("budget"), self.config.budget)
+        return Kind(digest(strategy.identity()), samples, budget)
 
     def _strategy(self, options: Options) -> Strategy:
         """An environment or a figure's source needs `visuothink`, and `auto` gives way to it."""

@@ -30,5 +30,7 @@ class Usage(Spend):
     """Samples served by the cache, or by an equal call in flight."""
     cached_input_tokens: int = 0
     """Input tokens that the provider read from its own prompt cache."""
+    estimated: Spend | None = None
+    """The part of the above that is for requests whose bill never came, at their worst case."""
     full: Spend | None = None
     """What the run would have taken with an empty cache and no retries."""

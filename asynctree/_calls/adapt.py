@@ -97,6 +97,7 @@ class Fitter:
             cache_write_tokens=reply.cache_write_tokens,
             per_request=self.per_request(call),
             seconds=round(seconds, 2),
+            cost=reply.cost and reply.cost / len(reply.completions),
         )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import anyio
 
@@ -19,14 +20,18 @@ from .stores import Entry
 
 @dataclass(eq=False)
 class _InFlight:
-    """One request's worth of a job. It belongs to no waiter, and ends when the last has left."""
+    """One request's worth of a job. Any run may wait for it, but the one that began it pays.
+
+    It ends when that run leaves, so that nothing is sent outside a budget or after a usage is
+    reported. A run that still wants it then sends its own.
+    """
 
     job: Job
     task: asyncio.Task[None] = field(init=False)
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     paid: set[str] = field(default_factory=set)
-    waiters: int = 0
+    payers: int = 0
 
     @property
     def is_over(self) -> bool:
@@ -110,15 +115,16 @@ def _failure(error: ProviderError | Exhausted) -> Failure:
 
 async def _wait(flights: list[_InFlight], job: Job, outcomes: dict[str, Outcome]) -> None:
     """Add what the flights bring. If cancelled, add what they have, and abort the deserted."""
-    for flight in flights:
-        flight.waiters += 1
+    ours = [flight for flight in flights if flight.job.meter is job.meter]
+    for flight in ours:
+        flight.payers += 1
     try:
         for flight in flights:
             await asyncio.shield(flight.task)
     finally:
-        for flight in flights:
-            flight.waiters -= 1
-        if deserted := [one for one in flights if not one.waiters and not one.task.done()]:
+        for flight in ours:
+            flight.payers -= 1
+        if deserted := [one for one in ours if not one.payers and not one.task.done()]:
             for flight in deserted:
                 flight.scope.cancel()
             with anyio.CancelScope(shield=True):
@@ -142,14 +148,17 @@ def _entries(job: Job, outcomes: dict[str, Outcome]) -> dict[str, Entry]:
     entries = {}
     for key, sample in outcomes.items():
         if isinstance(sample, Sample):
-            fields = {name: value for name, value in vars(sample).items() if value is not None}
-            fields["bill"] = vars(sample.bill)
+            fields = _given(sample) | {"bill": _given(sample.bill)}
             entries[key] = {
                 "prompts": PROMPTS_VERSION,
                 "sample": fields,
                 "request": job.describe(key),
             }
     return entries
+
+
+def _given(record: Sample | SampleUsage) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if value is not None}
 
 
 def _samples(entries: dict[str, Entry]) -> dict[str, Sample]:

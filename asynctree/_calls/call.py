@@ -54,6 +54,8 @@ class SampleUsage:
     cache_write_tokens: int = 0
     per_request: int = 1
     seconds: float = 0
+    cost: float | None = None
+    """This sample's share of what the service said that it charged."""
 
 
 @dataclass(frozen=True)

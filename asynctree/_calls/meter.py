@@ -1,5 +1,6 @@
 """A budget, and the meter that holds it as a hard cap on what is sent."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,10 +10,14 @@ from pydantic import PositiveFloat, PositiveInt
 
 from .._provider import Message, Reply
 from .._settings import Settings
-from .._usage import Limit, StopReason, Usage
+from .._usage import Limit, Spend, StopReason, Usage
 from ..errors import ProviderError
 from .prices import Price
 from .tokens import TokenEstimator
+
+Amounts = dict[Limit, float]
+
+COUNTED: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
 
 
 class Budget(Settings):
@@ -25,7 +30,9 @@ class Budget(Settings):
     requests: PositiveInt | None = None
     """Requests sent, retries included."""
     usd: PositiveFloat | None = None
+    """Dollars. A request whose bill never came counts at the most that it could have cost."""
     seconds: PositiveFloat | None = None
+    """From the call to its return."""
 
 
 class Exhausted(Exception):
@@ -56,6 +63,29 @@ class Reservation:
         """An estimate, which improves as the model's replies come in."""
         return self.estimator.estimate(self.messages)
 
+    def worst_case(self, limit: Limit) -> float:
+        if limit in ("requests", "samples"):
+            return 1 if limit == "requests" else self.samples
+        input, output = self.input_tokens, self.samples * self.max_tokens
+        if limit == "tokens":
+            return input + output
+        if not self.price:
+            return 0
+        listed = max(self.price.of(input, output), self.price.of(input, output, written=input))
+        return listed * self.estimator.markup
+
+    def cost(self, bill: Reply) -> float | None:
+        """The service's own figure, or else the listed one. A dearer route is remembered."""
+        if not self.price:
+            return bill.cost
+        tokens = bill.input_tokens or 0, bill.output_tokens or 0
+        listed = self.price.of(*tokens, bill.cached_tokens, bill.cache_write_tokens)
+        if bill.cost is None:
+            return listed
+        if listed:
+            self.estimator.markup = max(self.estimator.markup, bill.cost / listed)
+        return bill.cost
+
     def shrink(self, limit: Limit) -> bool:
         """Ask for less, if that can help. One whole reply is worth more than several cut short."""
         if limit != "requests" and self.samples > 1:
@@ -71,26 +101,34 @@ class Meter:
     """Counts what goes over the wire, and reserves each request's worst case before it is sent.
 
     A request that does not fit waits for those in flight, which usually cost less than they
-    reserved. It is refused only when nothing is left to wait for.
+    reserved. It is refused only when nothing is left to wait for. One that was sent is charged
+    its bill, or its reservation if no bill came.
+
+    Attributes:
+        caps: The budget's limits, but for `seconds`.
+        spent: What counts against them.
+        short_of: The limits that have refused a request or lowered its length.
+        met_faults: Whether a request has failed for a reason that may be gone another time.
     """
 
     def __init__(self, budget: Budget, parent: "Meter | None" = None) -> None:
         self.budget = budget
         self.parent = parent
         self.usage = Usage(cost=0)
-        self.refused: Limit | None = None
+        self.caps: Amounts = {one: cap for one in COUNTED if (cap := getattr(budget, one))}
+        self.spent: Amounts = defaultdict(float)
+        self.short_of: set[Limit] = set()
+        self.met_faults = False
         self.halted: StopReason | None = None
         self._scopes: set[anyio.CancelScope] = set()
         self._fatal_errors: dict[Hashable, ProviderError] = {}
-        limits: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
-        self._caps = {limit: cap for limit in limits if (cap := getattr(budget, limit))}
-        self._spent = dict.fromkeys(limits, 0.0)
         self._held: set[Reservation] = set()
-        self._settled: anyio.Event | None = None
+        self._changed: anyio.Event | None = None
 
     @property
-    def needs_price(self) -> bool:
-        return "usd" in self._caps or bool(self.parent and self.parent.needs_price)
+    def limits(self) -> set[Limit]:
+        """Those that this meter or one above it caps."""
+        return {*self.caps, *(self.parent.limits if self.parent else ())}
 
     def halt(self, reason: StopReason) -> None:
         """End all the work that is inside `until_halted`."""
@@ -125,63 +163,104 @@ class Meter:
 
     @asynccontextmanager
     async def reserve(self, reservation: Reservation) -> AsyncIterator[None]:
-        if self._caps:
+        if self.caps:
             await self._admit(reservation)
-        self._held.add(reservation)
+        self._hold(reservation)
+        failure = None
         try:
             async with self.parent.reserve(reservation) if self.parent else nullcontext():
                 yield
+        except ProviderError as error:
+            failure = error
+            self.met_faults |= error.retry or error.fatal
+            raise
         finally:
-            self._settle(reservation)
+            self._settle(reservation, failure)
 
     async def _admit(self, reservation: Reservation) -> None:
         while self._held and (self._over(reservation) or self._guessing(reservation)):
-            self._settled = self._settled or anyio.Event()
-            await self._settled.wait()
+            await self._change()
         while limit := self._over(reservation):
-            if not reservation.shrink(limit):
-                self.refused = limit
+            smaller = reservation.shrink(limit)
+            if not smaller or reservation.cut_by == limit:
+                self._ran_short(reservation, limit)
+            if not smaller:
                 raise Exhausted(limit)
 
     def _guessing(self, reservation: Reservation) -> bool:
-        """Models count an image very differently, so the first request goes alone to find out."""
-        counts_tokens = "tokens" in self._caps or "usd" in self._caps
-        return counts_tokens and not reservation.estimator.has_seen(reservation.messages)
+        """Models count an image very differently, so one request at a time goes to find out."""
+        estimator = reservation.estimator
+        if not self.caps.keys() & {"tokens", "usd"} or estimator.has_seen(reservation.messages):
+            return False
+        peers = (one for one in self._held if one.estimator is estimator)
+        return any(not estimator.has_seen(one.messages) for one in peers)
 
     def _over(self, reservation: Reservation) -> Limit | None:
-        for limit, cap in self._caps.items():
-            claimed = sum(self._worst_case(one, limit) for one in (reservation, *self._held))
-            if self._spent[limit] + claimed > cap:
+        for limit, cap in self.caps.items():
+            if self._taken(limit, reservation) + reservation.worst_case(limit) > cap:
                 return limit
         return None
 
-    def _worst_case(self, reservation: Reservation, limit: Limit) -> float:
-        if limit in ("requests", "samples"):
-            return 1 if limit == "requests" else reservation.samples
-        input = reservation.input_tokens
-        output, price = reservation.samples * reservation.max_tokens, reservation.price
-        if limit == "tokens":
-            return input + output
-        return max(price.of(input, output), price.of(input, output, written=input)) if price else 0
+    def _taken(self, limit: Limit, asking: Reservation | None = None) -> float:
+        """How much of a limit is out of reach for the request that is `asking`."""
+        return self.spent[limit] + sum(one.worst_case(limit) for one in self._held)
 
-    def _settle(self, reservation: Reservation) -> None:
+    def _ran_short(self, reservation: Reservation, limit: Limit) -> None:
+        self.short_of.add(limit)
+
+    def _hold(self, reservation: Reservation) -> None:
+        self._held.add(reservation)
+
+    def _settle(self, reservation: Reservation, failure: ProviderError | None) -> None:
         self._held.remove(reservation)
-        self.usage.requests += reservation.sent
-        self._spent["requests"] += reservation.sent
-        if reply := reservation.reply:
-            self._charge(reply, reservation.price)
-        if self._settled:
-            self._settled.set()
-            self._settled = None
+        if reservation.sent:
+            self.usage.requests += 1
+            self.spent["requests"] += 1
+            if bill := reservation.reply or _bill_of(failure):
+                self._charge(bill, reservation.cost(bill))
+            elif not (failure and _was_turned_away(failure)):
+                self._charge_unbilled(reservation)
+        self._announce_change()
 
-    def _charge(self, reply: Reply, price: Price | None) -> None:
-        input, output = reply.input_tokens or 0, reply.output_tokens or 0
-        usd = price.of(input, output, reply.cached_tokens, reply.cache_write_tokens) if price else 0
-        self._spent["samples"] += len(reply.completions)
-        self._spent["tokens"] += input + output
-        self._spent["usd"] += usd
-        usage = self.usage
-        usage.input_tokens += input
-        usage.output_tokens += output
-        usage.cached_input_tokens += reply.cached_tokens
-        usage.cost = usage.cost + usd if price and usage.cost is not None else None
+    def _charge(self, bill: Reply, cost: float | None) -> None:
+        self.spent["samples"] += len(bill.completions)
+        self.spent["tokens"] += bill.tokens
+        self.spent["usd"] += cost or 0
+        self.usage.cached_input_tokens += bill.cached_tokens
+        _add(self.usage, bill, cost)
+
+    def _charge_unbilled(self, held: Reservation) -> None:
+        cost = held.worst_case("usd") if held.price else None
+        bill = Reply([], held.input_tokens, held.samples * held.max_tokens)
+        self._charge(bill, cost)
+        # A copy, since the usage that earlier events hold shares the old one.
+        self.usage.estimated = (self.usage.estimated or Spend(cost=0)).model_copy()
+        self.usage.estimated.requests += 1
+        _add(self.usage.estimated, bill, cost)
+
+    async def _change(self) -> None:
+        """Wait until there may be more room."""
+        self._changed = self._changed or anyio.Event()
+        await self._changed.wait()
+
+    def _announce_change(self) -> None:
+        if self._changed:
+            self._changed.set()
+            self._changed = None
+
+
+def _add(spend: Spend, bill: Reply, cost: float | None) -> None:
+    spend.input_tokens += bill.input_tokens or 0
+    spend.output_tokens += bill.output_tokens or 0
+    spend.cost = None if cost is None or spend.cost is None else spend.cost + cost
+
+
+def _bill_of(error: ProviderError | None) -> Reply | None:
+    return Reply([], *error.tokens) if error and error.tokens and any(error.tokens) else None
+
+
+def _was_turned_away(error: ProviderError) -> bool:
+    """Whether no model can have worked on the request. After a timeout or a 5xx, one may have."""
+    if error.tokens == (0, 0) or error.fatal:
+        return True
+    return error.status is not None and 300 <= error.status < 500 and error.status != 408

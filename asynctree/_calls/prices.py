@@ -36,4 +36,6 @@ def listed_price(service: str, model: str) -> Price | None:
             cache_write=rate(input_tokens=1000, cache_write_tokens=1000),
         )
     except LookupError:
+        if service == "openrouter" and ":" in model:  # a suffix such as `:nitro` picks a route
+            return listed_price(service, model.rpartition(":")[0])
         return None

@@ -5,12 +5,13 @@ An entry is a JSON object with a format `version`, a `key`, and one of `sample`,
 Everything here blocks.
 """
 
+import errno
 import json
 import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -95,6 +96,25 @@ class FolderStore:
             self._cache.close()
 
 
+class _FullFolder(FolderStore):
+    """A folder on a disk with no room even for SQLite's locks. It gives what it can still read."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._writable = folder, False
+        database = folder.absolute() / diskcache.core.DBNAME
+        place = f"{database.as_uri()}?immutable=1" if database.exists() else ":memory:"
+        self._database = sqlite3.connect(place, uri=True)
+
+    def get(self, key: str) -> Entry | None:
+        with suppress(sqlite3.Error):
+            return super().get(key)
+        return None
+
+    @property
+    def _cache(self) -> diskcache.Cache:  # type: ignore[override]
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 class FileStore:
     """One entry a line: appended as calls finish, and sorted on closing so that it diffs well."""
 
@@ -103,8 +123,9 @@ class FileStore:
         self._entries = _read_lines(path)
         self._appending = False
         if writable:  # fail now, before a call is paid for
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.open("ab").close()
+            with _unless_full():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.open("ab").close()
 
     def get(self, key: str) -> Entry | None:
         return self._entries.get(portable(key))
@@ -150,8 +171,12 @@ class FileStore:
 def open_folder(folder: Path, *, writable: bool) -> Store:
     """To a reader, a folder with no database is empty, and it stays so."""
     database = folder / diskcache.core.DBNAME
-    if writable or database.exists():
-        return FolderStore(folder, writable=writable)
+    if writable:
+        with _unless_full():
+            return FolderStore(folder, writable=True)
+        return _FullFolder(folder)
+    if database.exists():
+        return FolderStore(folder, writable=False)
     return FileStore(database, writable=False)
 
 
@@ -163,6 +188,19 @@ def explained(path: Path) -> Iterator[None]:
     except (OSError, UnicodeError, sqlite3.Error, diskcache.Timeout) as error:
         cause = "another process keeps it locked" if isinstance(error, diskcache.Timeout) else error
         raise ConfigError(f"Cannot use the cache at {path}: {cause}") from None
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    """A full disk is no reason to give no answer. Each write then fails by itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise
 
 
 def portable(key: str) -> str:

@@ -93,7 +93,7 @@ class Folder:
         self.path = path
         self._index = index
         index.execute("CREATE TABLE results (key TEXT PRIMARY KEY, line TEXT)")
-        for record in _read_records(path / "results.jsonl"):
+        for record in self.history():
             self._remember(record)
 
     @classmethod
@@ -144,6 +144,10 @@ class Folder:
         row = self._index.execute("SELECT line FROM results WHERE key = ?", [key]).fetchone()
         return Record.model_validate_json(row[0]) if row else None
 
+    def history(self) -> Iterator[Record]:
+        """Every record that was added, also those that later ones replace."""
+        return _read_records(self.path / "results.jsonl")
+
     def outcomes(self) -> Iterator[tuple[Item, dict[str, Record | None]]]:
         for item in self.items():
             yield item, {name: self.record(item, name) for name in self.manifest.strategies}
@@ -183,8 +187,7 @@ class Folder:
 
     def _continued(self, wanted: Manifest) -> Manifest:
         """The manifest to go on with. A run that has no answer yet may start afresh."""
-        records = _read_records(self.path / "results.jsonl")
-        if not any(record.status == "answered" for record in records):
+        if not any(record.status == "answered" for record in self.history()):
             return wanted
         return wanted.joined(_read_manifest(self.path), self.path)
 

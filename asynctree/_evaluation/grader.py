@@ -3,7 +3,7 @@
 from .._calls.agent import Agent
 from .._calls.call import Call, Failure
 from .._calls.client import ModelClient
-from .._calls.meter import Budget, Meter
+from .._calls.meter import COUNTED, Exhausted, Meter
 from .._calls.recording import Recording
 from .._provider import Message
 from ..errors import ProviderError
@@ -24,15 +24,17 @@ class Grader:
         self.client = ModelClient(agent)
         self._guidance = guidance
         self._recording = recording
-        self._meter = Meter(Budget())
 
-    async def accepts(self, item: Item, answer: str) -> bool:
+    async def accepts(self, item: Item, answer: str, meter: Meter) -> bool:
+        """Raises `Exhausted` if the meter has no room for the call."""
         fields = {"question": item.question, "gold": item.gold, "answer": answer}
         message = Message("user", (_PROMPT.format(guidance=self._guidance, **fields),))
         call = Call((message,), _MAX_TOKENS, verdict="stated")
-        job = self.client.job(call, ["grader"], 1, self._meter, recording=self._recording)
+        job = self.client.job(call, ["grader"], 1, meter, recording=self._recording)
         (verdict,) = await self.client.sample(job)
         if isinstance(verdict, Failure):
+            if verdict.reason in COUNTED:
+                raise Exhausted(verdict.reason)
             raise ProviderError(f"The grader failed: {verdict.message}")
         if verdict.yes is None or verdict.no is None:
             raise ProviderError("The grader said neither Yes nor No.")

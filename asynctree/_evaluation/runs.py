@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
-from typing import Any
+from contextlib import AsyncExitStack
+from functools import partial
 
-from .._calls.meter import Budget
+from .._batch import admitted
+from .._calls.meter import Budget, Exhausted
+from .._calls.total import Share, Total
 from .._concurrency import as_completed
+from .._preparing import check_prices
 from .._question import Options, Question
 from .._result import Result
 from .._settings import digest
-from .._solver import Solver
+from .._solver import Outcome, Solver
 from .._usage import Spend
-from ..errors import AsyncTreeError, NoAnswerError, ProviderError
+from ..errors import NoAnswerError, ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
 from ..strategies import VisuoThink
 from .folder import Folder, Manifest, Record
@@ -21,8 +24,7 @@ from .items import Benchmark, Item
 from .own_data import OWN_DATA
 from .pages import save_search
 from .puzzles import PlanQuestion, environment, plan_question
-
-Outcome = Result[Any] | AsyncTreeError
+from .spending import spending
 
 _MAX_FAILURES_IN_A_ROW = 20
 
@@ -68,36 +70,50 @@ class Evaluation:
     async def run(
         self, folder: Folder, *, concurrency: int = 16, total: Budget | None = None
     ) -> AsyncGenerator[Record, None]:
-        """Solve what is pending, and yield each record once it is in the folder."""
-        whole = _Total(total or Budget(), self._solver.config.budget, concurrency)
+        """Solve what is pending, and yield each record once it is in the folder.
 
-        async def finish(solved: tuple[Question, Outcome]) -> tuple[Record, Record | None]:
-            (item, name), outcome = solved[0].id, solved[1]
-            earlier, unfinished = folder.record(item, name), whole.ended(outcome)
-            record = await self._record(folder.manifest.key(item, name), item, name, outcome)
-            if unfinished:
-                record.status = "unfinished"
-            save_search(folder, record.key, outcome)
-            folder.add(record)
-            return record, earlier
-
+        `total` covers the grader, and all that earlier commands spent on this folder.
+        """
         questions = (self._question(folder, item, name) for item, name in self.pending(folder))
-        solving = self._solver.solve_many(questions, concurrency=concurrency, total=total)
-        finishing = as_completed(finish, solving, concurrency, lambda: True)
+        graders = [self._grader.client] if self._grader else []
         failures = 0
-        try:
-            async with self._solver, aclosing(solving), aclosing(finishing):
-                async for record, earlier in finishing:
-                    yield record
-                    if not _is_outage(record):
-                        failures = 0
-                    elif not (earlier and _is_outage(earlier)):
-                        failures += 1  # on resuming, the items that always fail all come first
-                    if failures >= _MAX_FAILURES_IN_A_ROW:
-                        raise ProviderError(f"{failures} items failed in a row. {record.error}")
-        finally:
-            if self._grader:
-                await self._grader.client.aclose()
+        async with AsyncExitStack() as stack:
+            whole = Total(total or Budget(), *stack.enter_context(spending(folder)))
+            await check_prices(graders, whole)
+            for grader in graders:
+                stack.push_async_callback(grader.aclose)
+            await stack.enter_async_context(self._solver)
+            pairs = admitted(questions, whole, self._solver._kind, self._solver.recording)
+            finishing = as_completed(
+                partial(self._finish, folder), pairs, concurrency, lambda: True
+            )
+            stack.push_async_callback(pairs.aclose)
+            stack.push_async_callback(finishing.aclose)
+            async for record, earlier in finishing:
+                yield record
+                if not _is_outage(record):
+                    failures = 0
+                elif not (earlier and _is_outage(earlier)):
+                    failures += 1  # on resuming, the items that always fail all come first
+                if failures >= _MAX_FAILURES_IN_A_ROW:
+                    raise ProviderError(f"{failures} items failed in a row. {record.error}")
+
+    async def _finish(
+        self, folder: Folder, pair: tuple[Question, Share | None]
+    ) -> tuple[Record, Record | None]:
+        """Solve, score and store one question. Gives its record, and the one that it replaces."""
+        question, share = pair
+        assert share
+        item, name = question.id
+        with share:
+            outcome = await self._solver._attempt(question, share)
+            record = await self._record(folder.manifest.key(item, name), question, outcome, share)
+        if share.ran_out_of(record.stop_reason):
+            record.status = "unfinished"
+        earlier = folder.record(item, name)
+        save_search(folder, record.key, outcome)
+        folder.add(record)
+        return record, earlier
 
     def _scoring(self) -> str:
         if self._grader:
@@ -117,7 +133,8 @@ class Evaluation:
             return PlanQuestion(images, text, options, id=(item, name), fields=puzzle.fields)
         return Question(images, item.question, options, id=(item, name))
 
-    async def _record(self, key: str, item: Item, name: str, outcome: Outcome) -> Record:
+    async def _record(self, key: str, question: Question, outcome: Outcome, share: Share) -> Record:
+        item, name = question.id
         wrong = None if item.gold is None else False
         record = Record(key=key, id=item.id, strategy=name, status="failed", correct=wrong)
         if isinstance(outcome, Result | NoAnswerError):
@@ -135,42 +152,19 @@ class Evaluation:
             record.error = f"The search broke off: {'; '.join(outcome.notes)}"
             return record
         try:
-            record.correct = None if item.gold is None else await self._score(item, outcome.answer)
+            if item.gold is not None:
+                record.correct = await self._score(item, outcome.answer, share)
             record.status = "answered"
+        except Exhausted as error:
+            record.stop_reason = error.limit
         except ProviderError as error:
             record.error, record.stop_reason = str(error), "error"
         return record
 
-    async def _score(self, item: Item, answer: str) -> bool:
+    async def _score(self, item: Item, answer: str, share: Share) -> bool:
         if self._grader and answer != item.gold and not item.choices:
-            return await self._grader.accepts(item, answer)
+            return await self._grader.accepts(item, answer, share)
         return self._benchmark.rule(item, answer)
-
-
-class _Total:
-    """Tells the run's budget from the one that each question has: both stop a search alike."""
-
-    def __init__(self, total: Budget, own: Budget, concurrency: int) -> None:
-        self._total = total
-        self._own = own
-        self._concurrency = concurrency
-        self._spent = {"tokens": 0.0, "usd": 0.0}
-
-    def ended(self, outcome: Outcome) -> bool:
-        """Count what a search spent, and say whether the run's budget may have stopped it."""
-        if not isinstance(outcome, Result | NoAnswerError):
-            return False
-        usage, limit = outcome.usage, outcome.stop_reason
-        self._spent["tokens"] += usage.input_tokens + usage.output_tokens
-        self._spent["usd"] += usage.cost or 0
-        total, own = getattr(self._total, limit, None), getattr(self._own, limit, None)
-        if not (total and own):
-            return bool(total)
-        if limit not in self._spent:
-            return bool(getattr(usage, limit) < own)
-        # These are reserved well before use, so a search stops far short of its own limit.
-        # But the run's cannot be the cause while it has room for all the searches under way.
-        return bool(self._spent[limit] + self._concurrency * own > total)
 
 
 def _is_outage(record: Record) -> bool:

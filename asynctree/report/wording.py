@@ -43,6 +43,8 @@ def spend(usage: Usage) -> list[str]:
     parts.append(plural(usage.input_tokens + usage.output_tokens, "token"))
     if usage.cost:
         parts.append(f"${usage.cost:.4f}" if usage.cost >= 0.0001 else "under $0.0001")
+    if usage.estimated:
+        parts[-1] += f" (estimated for {plural(usage.estimated.requests, 'request')})"
     return [*parts, f"{usage.seconds:.1f} s"]
 
 

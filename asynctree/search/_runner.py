@@ -4,27 +4,26 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, Protocol, get_args
 
 import anyio
+from anyio.abc import TaskGroup
 
-from .._calls.call import Call
-from .._calls.client import ModelClient
-from .._calls.meter import Budget
 from .._concurrency import task_group
 from .._events import LeaderEvent, ResultEvent
 from .._result import Result
 from .._settings import digest
-from .._usage import Limit
-from ..errors import ConfigError, NoAnswerError
+from .._usage import Limit, Spend, StopReason
+from ..errors import NoAnswerError
 from ._session import Session
-from .reading import read_answers
-from .run import Ask, Run, Tally
+from ._short import ShortAnswer, ask_directly
+from .run import Run, Tally
 from .strategy import Strategy
 from .team import Team
-from .voting import tally
 
-_LAST_RESORT_TOKENS = 96
+_SECONDS_FOR_A_SHORT_CALL = 30.0
+_SECONDS_AFTER_A_STOP = 10.0
 _CONFIDENT = 0.7
 
 
@@ -33,42 +32,44 @@ class Stop(Protocol):
 
 
 class Runner:
-    """Takes one task through one strategy to a result."""
+    """Takes one task through one strategy to a result.
+
+    Attributes:
+        chosen: What the strategy's `search` returned.
+    """
 
     def __init__(self, session: Session, strategy: Strategy, team: Team) -> None:
+        self.chosen: Tally | None = None
         self._session = session
         self._strategy = strategy
         self._run = Run(session, team, self._before_round)
         self._leader: tuple[str, float] | None = None
-        self._last_resort: tuple[str, ModelClient, str] | None = None
+        self._short: ShortAnswer | None = None
 
     @asynccontextmanager
     async def running(self, deadline: float, stop: Stop | None) -> AsyncIterator[Run]:
         """Search inside this block, and then take the `result`."""
         session, run = self._session, self._run
-        await self._check_prices()
         async with session.recording or nullcontext():
             await session.load_journal(key := self._journal_key())
             async with task_group() as watchers:
-                if deadline < math.inf and not session.replaying:
-                    watchers.start_soon(self._watch_clock, deadline)
+                self._halt_at(deadline, "seconds", watchers)
                 if stop and not session.replaying:
                     watchers.start_soon(self._watch_stop, stop)
-                # A budget could end a deep search before any chain does, so secure an answer.
-                if session.meter.budget != Budget() and not self._strategy.answers_first:
-                    await self._ask_directly()
+                await self._secure_an_answer(deadline, watchers)
                 yield run
-                if run.stop_reason in get_args(Limit) and not self._strategy.decide(run):
-                    await self._ask_directly()  # what is left may still buy a short reply
+                self.chosen = self.chosen or self._strategy.decide(run)
+                if not self.chosen:
+                    await self._last_resort(deadline, watchers)
                 watchers.cancel_scope.cancel()
             await session.save_journal(key)
 
-    def result(self, chosen: Tally | None, seconds: float) -> Result[Any]:
+    def result(self, seconds: float) -> Result[Any]:
         run, session = self._run, self._session
         session.full.seconds = run._ledger.seconds
         usage = session.usage()
         usage.seconds = seconds
-        chosen = chosen or self._strategy.decide(run) or self._fall_back()
+        chosen = self.chosen or (self._short and self._short.adopt(run))
         if not chosen or chosen.winner.answer is None:
             reason = run.stop_reason or "finished"
             raise NoAnswerError(self._why_no_answer(), usage, run.tree, reason)
@@ -104,24 +105,41 @@ class Runner:
         )
         return f"{name}@{digest([member.endpoint for member in members])}"
 
-    async def _ask_directly(self) -> None:
-        """Get an answer that counts only if the strategy reaches none."""
-        run = self._run
-        if run.task.environment:
-            return  # only the environment can say that a puzzle is solved
-        call = Call(run.task.prompt(run.task.prompts.direct), _LAST_RESORT_TOKENS)
-        (drawn,) = await run.draw([Ask(call, run.team.agents[0])])
-        for sample in drawn.samples:
-            (answer,) = await read_answers(run, [(sample.text, drawn.agent)])
-            if answer is not None:
-                self._last_resort = sample.text, drawn.agent, answer
+    async def _secure_an_answer(self, deadline: float, watchers: TaskGroup) -> None:
+        """Make the short call early where a limit could end the search and leave no room for it."""
+        meter, strategy = self._session.meter, self._strategy
+        if meter.caps and not strategy.answers_first:
+            self._short = await ask_directly(self._run)  # first, so the ledger is free of timing
+            return
+        if meter.limits and not strategy.answers_first:
+            wait = 0.0
+        elif deadline < math.inf and not strategy.starts_short:
+            left = deadline - time.monotonic()
+            wait = min(left / 2, left - _SECONDS_FOR_A_SHORT_CALL)
+        else:
+            return
+        if not self._session.replaying:
+            watchers.start_soon(self._ask_ahead, wait)
+            await anyio.lowlevel.checkpoint()  # let it be first in every queue
 
-    def _fall_back(self) -> Tally | None:
-        if not self._last_resort:
-            return None
-        run, (text, agent, answer) = self._run, self._last_resort
-        run.note("the search reached no answer, so this one comes from a single direct call")
-        return tally(run, [(run.grow(run.tree.root, "chain", text, agent, answer=answer), 1)])
+    async def _ask_ahead(self, wait: float) -> None:
+        """Fetch the short call's outcomes beside the search, which they do not affect."""
+        if wait > 0:
+            await anyio.sleep(wait)
+        if not self._run.tree.answered():
+            aside = replace(self._session, full=Spend(), on_event=None)
+            await ask_directly(Run(aside, self._run.team.branch(), lambda _: None))
+
+    async def _last_resort(self, deadline: float, watchers: TaskGroup) -> None:
+        """Take the short call that was made ahead, or make it with what is left."""
+        run = self._run
+        if not self._short and run.stop_reason in (*get_args(Limit), "stopped"):
+            self._short = await ask_directly(run)
+        if not self._short and run.stop_reason == "stopped":
+            self._session.meter.halted = None
+            until = min(deadline, time.monotonic() + _SECONDS_AFTER_A_STOP)
+            self._halt_at(until, "stopped", watchers)
+            self._short = await ask_directly(run, "after the stop")
 
     def _why_no_answer(self) -> str:
         run = self._run
@@ -134,17 +152,17 @@ class Runner:
         causes = causes or ["no reply held an answer that fits the question"]
         return f"No answer: {'; '.join(causes)}" + (f" (at {', '.join(urls)})" if urls else "")
 
-    async def _check_prices(self) -> None:
-        for member in self._run.team.members if self._session.meter.needs_price else ():
-            if not await member.price():
-                raise ConfigError(
-                    f"A budget in dollars needs a price, and none is known for {member.name}. Give "
-                    "the agent `price = {input = ..., output = ...}`, in dollars a million tokens."
-                )
+    def _halt_at(self, when: float, reason: StopReason, watchers: TaskGroup) -> None:
+        async def watch() -> None:
+            await anyio.sleep(when - time.monotonic())
+            self._session.meter.halt(reason)
 
-    async def _watch_clock(self, deadline: float) -> None:
-        await anyio.sleep(max(deadline - time.monotonic(), 0))
-        self._session.meter.halt("seconds")
+        if self._session.replaying or when == math.inf:
+            return
+        if when > time.monotonic():
+            watchers.start_soon(watch)
+        else:
+            self._session.meter.halt(reason)
 
     async def _watch_stop(self, stop: Stop) -> None:
         await stop.wait()

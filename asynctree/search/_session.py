@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -29,7 +29,8 @@ class Session:
 
     A deadline does not interrupt the strategy. It fails the calls that are still out, and every
     later one. The journal keeps those failures, so a replay is cut at exactly the same calls.
-    Recording ignores the journal, and so tries them again.
+    Recording tries them again, unless the journal is final: the question's own budget ran out and
+    nothing else went wrong. Cached replies are free, so it would otherwise be spent anew each time.
     """
 
     task: Task
@@ -43,6 +44,7 @@ class Session:
     full: Spend = field(default_factory=lambda: Spend(cost=0))
     _samples: int = 0
     _journal: Json = field(default_factory=dict)
+    _final: bool = False
     _event_ids: dict[int, int] = field(default_factory=dict)
 
     @property
@@ -51,17 +53,20 @@ class Session:
 
     async def load_journal(self, key: str) -> None:
         if self.recording and (found := await self.recording.get([key])):
-            self._journal = found[key]["journal"]
+            self._journal, self._final = found[key]["journal"], found[key].get("final", False)
 
     async def save_journal(self, key: str) -> None:
         failed = {key: one for key, one in self.outcomes.items() if isinstance(one, Failure)}
         journal = {key.partition("@")[0]: vars(failed[key]) for key in sorted(failed)}
-        if self.recording and not self.replaying and journal != self._journal:
-            await self.recording.put(key, {"journal": journal})
+        final = bool(failed) and self._only_the_budget_struck(failed.values())
+        changed = (journal, final) != (self._journal, self._final)
+        if self.recording and not self.replaying and changed:
+            await self.recording.put(key, {"journal": journal} | ({"final": True} if final else {}))
 
     def is_open(self, key: str) -> bool:
-        """Whether a key has no outcome yet, here or in the journal that is replayed."""
-        if self.replaying and (failure := self._journal.get(key.partition("@")[0])):
+        """Whether a key has no outcome yet, here or in a journal that holds."""
+        holds = self._final or self.replaying
+        if holds and (failure := self._journal.get(key.partition("@")[0])):
             self.outcomes.setdefault(key, Failure(**failure))
         return key not in self.outcomes
 
@@ -80,12 +85,8 @@ class Session:
         self.full.requests += requests
         self.full.input_tokens += prompts
         self.full.output_tokens += output
-        if price and self.full.cost is not None:
-            cached = requests * fmean(bill.cached_tokens for bill in bills)
-            written = requests * fmean(bill.cache_write_tokens for bill in bills)
-            self.full.cost += price.of(prompts, output, cached, written)
-        else:
-            self.full.cost = None
+        cost = _cost(bills, requests, price)
+        self.full.cost = None if cost is None or self.full.cost is None else self.full.cost + cost
         return prompts + output
 
     def usage(self) -> Usage:
@@ -100,6 +101,12 @@ class Session:
         shown.parent = None if node.parent is None else self._event_id(tree.nodes[node.parent])
         shown.children = [self._event_id(child) for child in tree.children(node)]
         return shown
+
+    def _only_the_budget_struck(self, failures: Iterable[Failure]) -> bool:
+        meter = self.meter
+        if meter.met_faults or (meter.parent and meter.parent.short_of):
+            return False
+        return all(failure.reason in meter.caps for failure in failures)
 
     def _event_id(self, node: Node) -> int:
         if node.parent is None:
@@ -116,3 +123,18 @@ class Session:
             entry = {"prompts": PROMPTS_VERSION, "observation": await perform(), "request": request}
             found = await self.recording.add({key: entry})
         return found[key]["observation"]
+
+
+def _cost(bills: Sequence[SampleUsage], requests: int, price: Price | None) -> float | None:
+    """The service's own figures, or else the listed price."""
+    stated = [bill.cost for bill in bills if bill.cost is not None]
+    if len(stated) == len(bills):
+        return sum(stated)
+    if not price:
+        return None
+    return price.of(
+        input=requests * max(bill.input_tokens for bill in bills),
+        output=sum(bill.output_tokens for bill in bills),
+        cached=requests * fmean(bill.cached_tokens for bill in bills),
+        written=requests * fmean(bill.cache_write_tokens for bill in bills),
+    )

@@ -22,6 +22,10 @@ Reward = Callable[[Task, Sequence[Node]], Awaitable[float]]
 _VERDICT_TOKENS = 48
 
 
+class BadReward(ConfigError):
+    """A reward gave no usable score. It is the fault of one question, so a batch goes on."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     """One Yes or No question about a chain.
@@ -78,7 +82,7 @@ async def score_with(run: Run, nodes: Sequence[Node], reward: Reward) -> None:
     async def compute(node: Node) -> Json:
         value = await reward(run.task, run.tree.chain(node))
         if not (isinstance(value, int | float) and 0 <= value <= 1):
-            raise ConfigError(f"A reward must be a number from 0 to 1, not {value!r}.")
+            raise BadReward(f"A reward must be a number from 0 to 1, not {value!r}.")
         return {"reward": float(value)}
 
     def describe(node: Node) -> Json:

@@ -26,6 +26,8 @@ class Strategy(Settings):
     name: ClassVar[str]
     answers_first: ClassVar[bool] = False
     """Whether its first round yields answers. If not, a budgeted run secures one beforehand."""
+    starts_short: ClassVar[bool] = False
+    """Whether it begins by asking for the answer alone. If not, a deadline adds such a call."""
 
     temperature: NonNegativeFloat = 0.7
     top_p: float = Field(default=0.95, gt=0, le=1)

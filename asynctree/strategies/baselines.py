@@ -18,6 +18,7 @@ class Direct(Strategy):
 
     name: ClassVar[str] = "direct"
     answers_first: ClassVar[bool] = True
+    starts_short: ClassVar[bool] = True
 
     temperature: NonNegativeFloat = 0
     max_tokens: PositiveInt = 256
