@@ -17,7 +17,7 @@ from .._settings import digest
 from .._usage import Limit, Spend, StopReason
 from ..errors import NoAnswerError
 from ._session import Session
-from ._short import ShortAnswer, ask_directly
+from ._short import ShortAnswer, ask_directly, could_be_crowded_out
 from .run import Run, Tally
 from .strategy import Strategy
 from .team import Team
@@ -108,11 +108,11 @@ class Runner:
     async def _secure_an_answer(self, deadline: float, watchers: TaskGroup) -> None:
         """Make the short call early where a limit could end the search and leave no room for it."""
         meter, strategy = self._session.meter, self._strategy
-        if meter.caps and not strategy.answers_first:
+        if meter.caps and await could_be_crowded_out(self._run, strategy, meter.budget):
             self._short = await ask_directly(self._run)  # first, so the ledger is free of timing
             return
         if meter.limits and not strategy.answers_first:
-            wait = 0.0
+            wait = 0.0  # a total must not change what a search that it leaves alone gives
         elif deadline < math.inf and not strategy.starts_short:
             left = deadline - time.monotonic()
             wait = min(left / 2, left - _SECONDS_FOR_A_SHORT_CALL)

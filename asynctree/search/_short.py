@@ -10,6 +10,7 @@ from .._calls.prices import Price
 from .._calls.tokens import estimate
 from .reading import read_answers
 from .run import Ask, Run, Tally
+from .strategy import Strategy
 from .task import Task
 from .voting import tally
 
@@ -41,6 +42,26 @@ async def ask_directly(run: Run, *draw: str) -> ShortAnswer | None:
         if answer is not None:
             return ShortAnswer(sample.text, drawn.agent, answer)
     return None
+
+
+async def could_be_crowded_out(run: Run, strategy: Strategy, budget: Budget) -> bool:
+    """Whether a search could spend all of a budget before it has an answer.
+
+    Even whole chains hold none if they are in prose and no room is left to restate them.
+    """
+    samples = strategy.max_samples(len(run.team.agents))
+    if not strategy.answers_first or strategy.starts_short or samples == 1:
+        return not strategy.answers_first
+    input = (samples + 1) * estimate(_call(run.task).messages[0].parts)
+    output = (samples + 1) * strategy.max_tokens
+    price = await run.team.members[0].price() if budget.usd else None
+    needs = [
+        (budget.samples, samples + 1),
+        (budget.requests, samples + 1),
+        (budget.tokens, input + output),
+        (budget.usd, price.of(input, output) if price else 0),
+    ]
+    return any(cap and cap < need for cap, need in needs)
 
 
 async def affordable(task: Task, budget: Budget, price: Price | None) -> Task:

@@ -122,7 +122,7 @@ async def test_a_small_budget_buys_a_thinking_model_one_whole_reply(server, char
 @pytest.mark.parametrize("stall", ["hang", "backoff"])
 async def test_a_deadline_returns_what_has_arrived(server, model, chart, stall):
     async def script(seen):
-        if seen.number < 4:
+        if seen.number < 5:  # a warm-up, the short call and three votes
             return model(seen)
         await asyncio.sleep(60 if stall == "hang" else 0)
         return error(429, headers={"retry-after": "50"})

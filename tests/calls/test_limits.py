@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from asynctree import Budget, NoAnswerError, Solver, solve
+from asynctree import Budget, Solver, solve
 from asynctree._calls import limits
 from asynctree.images import load_picture
 from asynctree.strategies import Vote
@@ -135,5 +135,4 @@ async def test_no_slot_is_held_during_a_backoff(server, chart):
         await asyncio.to_thread(server.becomes, lambda: server.count)
         assert (await solver.solve(chart, "Second?", budget=Budget(seconds=20))).answer == "42"
         stop.set()
-        with pytest.raises(NoAnswerError, match="stopped"):
-            await waiting
+        assert (await waiting).stop_reason == "stopped"

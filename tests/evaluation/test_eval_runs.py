@@ -148,7 +148,7 @@ def test_a_question_that_meets_its_own_budget_counts(project, limit, own):
 
 def test_the_total_is_not_taken_for_a_questions_own_budget(project):
     project.configure("[budget]\ntokens = 100_000")
-    cot = project.eval("--strategy cot --total tokens=1500 --concurrency 1")["cot"]
+    cot = project.eval("--strategy cot --total tokens=1000 --concurrency 1")["cot"]
     assert (cot["cut_short"], cot["unfinished"]) == (0, 1)
 
 
