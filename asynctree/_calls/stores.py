@@ -111,7 +111,7 @@ class _FullFolder(FolderStore):
         return None
 
     @property
-    def _cache(self) -> diskcache.Cache:  # type: ignore[override]
+    def _cache(self) -> diskcache.Cache:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 

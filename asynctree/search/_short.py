@@ -47,21 +47,23 @@ async def ask_directly(run: Run, *draw: str) -> ShortAnswer | None:
 async def could_be_crowded_out(run: Run, strategy: Strategy, budget: Budget) -> bool:
     """Whether a search could spend all of a budget before it has an answer.
 
-    Even whole chains hold none if they are in prose and no room is left to restate them.
+    Even whole chains hold none if they are in prose and no room is left to restate them. But where
+    only one reply fits, it should be the strategy's own.
     """
-    samples = strategy.max_samples(len(run.team.agents))
-    if not strategy.answers_first or strategy.starts_short or samples == 1:
-        return not strategy.answers_first
-    input = (samples + 1) * estimate(_call(run.task).messages[0].parts)
-    output = (samples + 1) * strategy.max_tokens
+    if not strategy.answers_first:
+        return True
+    if strategy.starts_short:
+        return False
+    input, output = estimate(_call(run.task).messages[0].parts), strategy.max_tokens
     price = await run.team.members[0].price() if budget.usd else None
-    needs = [
-        (budget.samples, samples + 1),
-        (budget.requests, samples + 1),
+    caps_and_costs = [
+        (budget.samples, 1),
+        (budget.requests, 1),
         (budget.tokens, input + output),
-        (budget.usd, price.of(input, output) if price else 0),
+        (budget.usd, price and price.of(input, output)),
     ]
-    return any(cap and cap < need for cap, need in needs)
+    replies = min((cap // cost for cap, cost in caps_and_costs if cap and cost), default=math.inf)
+    return 2 <= replies <= strategy.max_samples(len(run.team.agents))
 
 
 async def affordable(task: Task, budget: Budget, price: Price | None) -> Task:

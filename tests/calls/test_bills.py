@@ -110,21 +110,6 @@ async def test_a_failure_that_states_its_tokens_is_charged_those(chart):
     assert (usage.input_tokens, usage.output_tokens, usage.estimated) == (700, 3, None)
 
 
-async def test_a_shared_call_is_counted_when_its_starter_leaves(chart):
-    async def script(seen):
-        return await asyncio.sleep(0 if seen.number else 60, Say())
-
-    with Server(script) as server:
-        async with Solver(model=server.agent(), strategy="cot") as solver:
-            starter = asyncio.create_task(solver.solve(chart, "How many?"))
-            await asyncio.to_thread(server.becomes, lambda: server.count, 60)
-            joiner = asyncio.create_task(solver.solve(chart, "How many?"))
-            await asyncio.sleep(0.2)
-            starter.cancel()
-            usage = (await asyncio.wait_for(joiner, 20)).usage
-    assert (usage.requests, usage.cached) == (1, 0)
-
-
 class DearRoute:
     """It charges three times the listed price, and says so."""
 

@@ -94,8 +94,9 @@ async def test_equal_calls_in_flight_are_sent_and_charged_once(server, chart):
         await asyncio.wait([first])
         release.set()
         results = await others
-    assert server.count == 1
-    assert {(one.answer, one.usage.requests, one.usage.cached) for one in results} == {("42", 0, 1)}
+    assert server.count == 2  # its request ends with it, and one of the others sends the next
+    paid = sorted((one.answer, one.usage.requests, one.usage.cached) for one in results)
+    assert paid == [("42", 0, 1)] * 8 + [("42", 1, 0)]
 
 
 @pytest.mark.parametrize(

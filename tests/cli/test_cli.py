@@ -109,7 +109,7 @@ def test_budget_flags_add_to_the_configured_budget(solve, server, tmp_path):
     write_config(tmp_path, server, "[budget]\nsamples = 4")
     assert json.loads(solve("--json", "--max-seconds", "60").out)["usage"]["samples"] == 4
     assert "limit on samples" in solve("--max-samples", "2").out
-    assert server.requests[-1].n == 2
+    assert server.requests[-1].n == 1  # the other sample is the short call
 
 
 def test_a_web_url_is_fetched(solve, server, chart):
@@ -255,7 +255,8 @@ class TestOnATerminal:
     def test_a_second_ctrl_c_does_not_wait_for_threads(self, server):
         server.script = stall = Stall()
         busy = "import threading; threading.Thread(target=threading.Event().wait).start()"
-        program = f"{busy}; from asynctree._cli import main; main()"
+        hasty = "import asynctree.search._runner as runner; runner._SECONDS_AFTER_A_STOP = 0.1"
+        program = f"{busy}; {hasty}; from asynctree._cli import main; main()"
         with Terminal([sys.executable, "-c", program, "solve", "chart.png", QUESTION]) as terminal:
             until(lambda: terminal.raw() and stall.waiting)
             terminal.process.send_signal(signal.SIGINT)

@@ -18,7 +18,7 @@ from asynctree.testing import FakeProvider
 def strategy(search):
     class Own(Strategy):
         name = "own"
-        answers_first = True
+        answers_first = starts_short = True
 
         def max_samples(self, agents):
             return 100

@@ -31,7 +31,7 @@ class SlowChains:
         if is_short(request):
             return self.short
         self.stalled.set()
-        await asyncio.Event().wait()
+        return await asyncio.Event().wait()
 
 
 async def replays_alike(result, chart, folder, **setup):
