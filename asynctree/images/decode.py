@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -18,9 +19,6 @@ from ..errors import ImageError
 from .strip import jpeg_tables, strip_jpeg, strip_png
 
 MAX_PIXELS = 150_000_000
-
-Prepared = tuple[str, tuple[int, int], bytes]
-"""The key, size and data of a `Picture`."""
 
 _LIMIT = f"and the limit is {MAX_PIXELS // 10**6} megapixels"
 _PLUGINS = {
@@ -47,20 +45,34 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = {_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)}
 
 _filters_lock = threading.Lock()  # warning filters belong to the whole process
 _callers_lock = threading.Lock()  # two questions may share an image that is not yet loaded
+
+
+class Prepared(NamedTuple):
+    """An image's key, its upright size, and a PNG or JPEG file of it with no metadata."""
+
+    key: str
+    size: tuple[int, int]
+    data: bytes
+    ready: bool = True
+    """False for a JPEG that must be turned or converted before a server would show it rightly."""
+    turn: Image.Transpose | None = None
 
 
 def from_file(data: bytes) -> Prepared:
     key = hashlib.sha256(data).hexdigest()[:24]
     with _decoding():
         image = open_image(data)
-        if (kept := _without_metadata(image, data)) is not None:
-            return key, image.size, kept
+        if image.format == "JPEG" and (kept := strip_jpeg(data)):
+            return _undecoded_jpeg(key, image, kept)
+        if image.format == "PNG" and (kept := _plain_png(image, data)):
+            return Prepared(key, image.size, kept)
         _load(image)  # before `_orientation`, since Pillow turns a TIFF as it loads
         seen = _flattened(image, _orientation(image))
-        return key, seen.size, encode(seen, lossy=image.format == "JPEG")
+        return Prepared(key, seen.size, encode(seen, lossy=image.format == "JPEG"))
 
 
 def from_pillow(image: Image.Image) -> Prepared:
@@ -71,16 +83,17 @@ def from_pillow(image: Image.Image) -> Prepared:
             turn = _orientation(image)
         seen = _flattened(image, turn)
     key = digest(seen.mode, seen.size, hashlib.sha256(seen.tobytes()).hexdigest())
-    return key, seen.size, encode(seen, lossy=False)
+    return Prepared(key, seen.size, encode(seen, lossy=False))
 
 
-def encode(image: Image.Image, *, lossy: bool) -> bytes:
+def encode(image: Image.Image, *, lossy: bool, quality: int = 95) -> bytes:
     """RGB or grey pixels as a JPEG or PNG file with no metadata."""
     out = io.BytesIO()
-    bare = image.copy()  # Pillow would save some of `info`, such as a comment
-    bare.info = {}
+    image.load()
+    bare = image._new(image.im)  # shares the pixels, and any thread may save it
+    bare.info = {}  # Pillow would save some of it, such as a comment
     if lossy:
-        bare.save(out, "JPEG", quality=95, subsampling=0)
+        bare.save(out, "JPEG", quality=quality, subsampling=0)
     else:
         bare.save(out, "PNG", compress_level=3)
     return out.getvalue()
@@ -172,14 +185,8 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return values.point(lambda value: value * (255 / white) + 0.5).convert("L")
 
 
-def _without_metadata(image: Image.Image, data: bytes) -> bytes | None:
-    """The file less its metadata, or None if a server might show that wrongly."""
-    if image.format == "PNG":
-        return _plain_png(image, data)
-    return _plain_jpeg(image, data) if image.format == "JPEG" else None
-
-
 def _plain_png(image: Image.Image, data: bytes) -> bytes | None:
+    """The file less its metadata, or None if a server might show that wrongly."""
     kept, has_exif = strip_png(data)
     plain = data[24] == 8 and image.mode in ("RGB", "L", "RGBA")  # byte 24 is the depth
     # Pillow decodes a PNG to look for its EXIF, so ask only when there is some.
@@ -188,14 +195,14 @@ def _plain_png(image: Image.Image, data: bytes) -> bytes | None:
     return kept if image.mode != "RGBA" or _is_opaque(image) else None
 
 
-def _plain_jpeg(image: Image.Image, data: bytes) -> bytes | None:
-    plain = image.mode in ("RGB", "L") and _orientation(image) is None
-    if not plain or not (kept := strip_jpeg(data)):
-        return None
-    blank = open_image(jpeg_tables(kept))
+def _undecoded_jpeg(key: str, image: Image.Image, stripped: bytes) -> Prepared:
+    """Check its tables. Its pixels wait until the size that a model takes is known."""
+    blank = open_image(jpeg_tables(stripped))
     blank.draft("L", (1, 1))
     blank.load()
-    return kept
+    turn = _orientation(image)
+    size = (image.height, image.width) if turn in _SIDEWAYS else image.size
+    return Prepared(key, size, stripped, turn is None and image.mode in ("RGB", "L"), turn)
 
 
 def _is_opaque(image: Image.Image) -> bool:

@@ -6,14 +6,16 @@ import base64
 import math
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from .._concurrency import Once
 from .._settings import digest
 from ..errors import ImageError
+from .workers import SharedWork, in_turn
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    from PIL.Image import Image, Transpose
+
+_LEAST_QUALITY = 85
 
 
 class Picture:
@@ -25,7 +27,8 @@ class Picture:
         key: Names the source and how this was derived from it. It is no hash of `data`, which
             differs between machines.
         size: The width and height in pixels.
-        data: The PNG or JPEG file. It is empty for a tool's image in a replay.
+        data: The PNG or JPEG file. It is empty for a tool's image in a replay. For a JPEG that
+            must be turned or converted, the first reading blocks; that of `fit`'s result does not.
         redraw: Makes such a replayed image again, if its bytes are needed.
     """
 
@@ -38,34 +41,40 @@ class Picture:
     ) -> None:
         self.key = key
         self.size = size
-        self.data = data
+        self._file = data
         self.redraw = redraw
-        self._fitted: dict[tuple[int, int], Once[Picture]] = {}
+        self._fitted: dict[tuple[int, int], SharedWork[Picture]] = {}
 
     def __repr__(self) -> str:
         return f"<Picture {self.key} {self.size[0]}x{self.size[1]}>"
 
-    def __reduce__(self) -> tuple[type[Picture], tuple[str, tuple[int, int], bytes]]:
+    def __reduce__(self) -> tuple[type[Picture], tuple[Any, ...]]:
         """A result holds its pictures, and must cross processes. Locks and closures cannot."""
         return Picture, (self.key, self.size, self.data)
 
     @classmethod
-    def encode(cls, key: str, image: Image, *, lossy: bool = False) -> Picture:
+    def encode(cls, key: str, image: Image, *, lossy: bool = False, quality: int = 95) -> Picture:
         """Encode pixels. This blocks, so call it in a thread.
 
         Args:
             key: The new picture's name in recordings.
             image: A Pillow image in RGB or grey.
             lossy: Whether to write JPEG in place of PNG.
+            quality: The JPEG's quality, up to 100.
         """
         from .decode import encode
 
-        return cls(key, image.size, encode(image, lossy=lossy))
+        return cls(key, image.size, encode(image, lossy=lossy, quality=quality))
+
+    @property
+    def data(self) -> bytes:
+        """The PNG or JPEG file."""
+        return self._file
 
     @property
     def media_type(self) -> str:
         """`image/png` or `image/jpeg`."""
-        return "image/png" if self.data.startswith(b"\x89PNG") else "image/jpeg"
+        return "image/png" if self._file.startswith(b"\x89PNG") else "image/jpeg"
 
     @cached_property
     def base64(self) -> bytes:
@@ -88,13 +97,15 @@ class Picture:
         if self._fits(max_side, max_bytes):
             return self
         limits = max_side, max_bytes
-        return await self._fitted.setdefault(limits, Once(partial(self._shrink, *limits))).get()
+        work = self._fitted.setdefault(limits, SharedWork())
+        return await work.result(partial(self._shrink, *limits), self.size)
 
     def _decode(self, side: int) -> Image:
+        """Its pixels, with at most `side` along the longer side."""
         from .decode import to_rgb
 
         try:
-            return to_rgb(self.data, side)
+            return within(to_rgb(self._file, side), side)
         except ImageError as error:
             raise ImageError(f"Cannot use the image: {error}.") from None
 
@@ -105,15 +116,52 @@ class Picture:
         side = min(max_side, max(self.size))
         image, key = self._decode(side), digest(self.key, max_side, max_bytes)
         # Too many bytes at an allowed size: JPEG keeps more of the detail than shrinking would.
-        lossy = self.media_type == "image/jpeg" or side == max(self.size)
+        lossy, quality = self.media_type == "image/jpeg" or side == max(self.size), 95
         while True:
-            image = within(image, side)
-            picture = self.encode(key, image, lossy=lossy)
+            picture = Picture.encode(key, image, lossy=lossy, quality=quality)
             if picture._fits(max_side, max_bytes):
                 return picture
-            if lossy:
+            if not lossy:
+                lossy = True
+            elif quality > _LEAST_QUALITY:
+                quality = _LEAST_QUALITY
+            else:
                 side = int(side * 0.95 * math.sqrt(0.75 * max_bytes / len(picture.data)))
-            lossy = True
+                image = within(image, side)
+
+
+class Photo(Picture):
+    """A JPEG that must be turned or converted. That waits for `fit`, which knows the size."""
+
+    def __init__(
+        self, key: str, size: tuple[int, int], file: bytes, turn: Transpose | None
+    ) -> None:
+        super().__init__(key, size, file)
+        self._turn = turn
+        self._upright: bytes | None = None
+
+    def __reduce__(self) -> tuple[type[Picture], tuple[Any, ...]]:
+        return Photo, (self.key, self.size, self._file, self._turn)
+
+    @property
+    def data(self) -> bytes:
+        if self._upright is None:
+            self._upright = in_turn(self._encode_whole, self.size)
+        return self._upright
+
+    def _encode_whole(self) -> bytes:
+        return Picture.encode(self.key, self.open(), lossy=True).data
+
+    def _decode(self, side: int) -> Image:
+        image = super()._decode(side)
+        return image if self._turn is None else image.transpose(self._turn)
+
+    def _fits(self, max_side: int, max_bytes: int) -> bool:
+        return False
+
+    def _shrink(self, max_side: int, max_bytes: int) -> Picture:
+        picture = super()._shrink(max_side, max_bytes)
+        return Picture(self.key, self.size, picture.data) if picture.size == self.size else picture
 
 
 def within(image: Image, side: int) -> Image:

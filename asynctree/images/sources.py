@@ -16,7 +16,7 @@ import anyio
 
 from .._concurrency import PerLoop
 from ..errors import ImageError
-from .picture import Picture
+from .picture import Photo, Picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -70,10 +70,11 @@ def load_picture(source: OneImage) -> Picture:
         return source
     try:
         prepared = from_pillow(source) if isinstance(source, Image) else from_file(_read(source))
-        return Picture(*prepared)
     except (ImageError, OSError, ValueError, RuntimeError) as error:  # a closed file, a bad `~name`
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"Cannot use {_name(source)}: {cause}.") from None
+    key, size, data, ready, turn = prepared
+    return Picture(key, size, data) if ready else Photo(key, size, data, turn)
 
 
 def _read(source: object) -> bytes:

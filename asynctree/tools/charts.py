@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..images.workers import in_turn
 from .protocol import Context, Json, Observation
 
 if TYPE_CHECKING:
@@ -84,17 +85,21 @@ def _image_index(arguments: Json, context: Context) -> int:
 
 
 def _view(context: Context, index: int, box: list[float], marks: list[Json]) -> Image:
+    picture = context.pictures[index]
+    own_marks = [mark for mark in marks if mark["image"] == index]
+    return in_turn(lambda: _enlarge(picture.open(), box, own_marks), picture.size)
+
+
+def _enlarge(source: Image, box: list[float], marks: list[Json]) -> Image:
     from PIL.Image import Resampling
 
-    source = context.pictures[index].open()
     left, right = (x * source.width / 100 for x in box[::2])
     top, bottom = (y * source.height / 100 for y in box[1::2])
     zoom = min(_SIDE / max(right - left, bottom - top), 1 if box == _WHOLE else _MAX_ZOOM)
     width, height = (max(round(side * zoom), _MIN_SIDE) for side in (right - left, bottom - top))
     view = source.resize((width, height), Resampling.LANCZOS, (left, top, right, bottom))
     for mark in marks:
-        if mark["image"] == index:
-            _mark(view, box, mark)
+        _mark(view, box, mark)
     return view
 
 
