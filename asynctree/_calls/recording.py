@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -65,8 +65,9 @@ def opened(cache: Cache, *, writable: bool = False) -> Iterator[Store]:
 class _Session:
     """A store that opens on first use, and the one thread that does all its work."""
 
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+    def __init__(self, path: Path, open_store: Callable[[], AbstractContextManager[Store]]) -> None:
+        self._path = path
+        self._open_store = open_store
         self._thread = ThreadPoolExecutor(1, "asynctree-cache")
         self._stack = ExitStack()
         self._store: Store | None = None
@@ -81,9 +82,8 @@ class _Session:
 
     def _run(self, work: Callable[[Store], T]) -> T:
         if not self._store:
-            writable = self._cache.mode == "record"
-            self._store = self._stack.enter_context(opened(self._cache, writable=writable))
-        with explained(self._cache.path):
+            self._store = self._stack.enter_context(self._open_store())
+        with explained(self._path):
             return work(self._store)
 
 
@@ -135,9 +135,12 @@ class Recording:
             f"{self._cache.path} has no record of this call:\n{shown}\n{nearest}\n{self._remedy}"
         )
 
+    def _open(self) -> AbstractContextManager[Store]:
+        return opened(self._cache, writable=not self.replaying)
+
     def _submit(self, work: Callable[[Store], T]) -> Future[T]:
         with self._lock:
-            self._session = self._session or _Session(self._cache)
+            self._session = self._session or _Session(self._cache.path, self._open)
             return self._session.submit(work)
 
     async def _written(self, write: Future[T]) -> T | None:
