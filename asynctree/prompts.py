@@ -9,13 +9,24 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ._settings import Settings
+from ._settings import Settings, digest
 
 VERSION = 2
 """Recordings name this. Raise it, and say so in the changelog, when a default below changes."""
 
 _FORM = "a single word, number or short phrase, between <answer> and </answer>"
 _CLOSE = f"end with {_FORM}."
+
+_FIRST_DEFAULTS = {  # digests of those defaults of version 1 that have changed since
+    "direct": "e727a191984603113a53a15d",
+    "chain": "3b1ab6c718f8d54d9a375b3d",
+    "step_format": "6a41aff73dfaa3c9098bc20e",
+    "finish": "5b21dcce890017fbf06fdc07",
+    "conclude": "50177d014d472a8e4d043464",
+    "use_tools": "484b043a167e73fc8d82f78b",
+    "no_action": "648f5bd6df50cab0ae9eeb41",
+    "equations": "ac2e098413dde5d751f7a11a",
+}
 
 
 class Prompts(Settings):
@@ -119,6 +130,11 @@ class Prompts(Settings):
                     "Write {{ and }} for literal braces"
                 )
         return self
+
+
+def was_default(name: str, text: str) -> bool:
+    """Whether an override restores version 1's prompt."""
+    return _FIRST_DEFAULTS.get(name) == digest(text)
 
 
 def _fields(template: str) -> set[str]:

@@ -125,7 +125,16 @@ class Recording:
         return await self._written(kept) or entries
 
     async def put(self, key: str, entry: Entry) -> None:
+        entry = {"prompts": PROMPTS_VERSION, **entry}
         await self._written(self._submit(lambda store: store.put(key, entry)))
+
+    async def journal(self, key: str, first_key: str) -> Entry | None:
+        """A run's journal, or else the one that it had under version 1 of the prompts."""
+        found = await self.get([key, first_key])
+        if key in found:
+            return found[key]
+        # Those name no version. One that does is of another run, with today's prompts.
+        return None if "prompts" in found.get(first_key, {}) else found.get(first_key)
 
     async def miss(self, request: dict[str, Any]) -> ReplayMiss:
         """An error that shows the request, and how the nearest recorded one differs."""

@@ -7,7 +7,7 @@ from typing import Any
 from .._answers import Reader
 from .._provider import Message
 from ..images import Picture
-from ..prompts import Prompts
+from ..prompts import Prompts, was_default
 from ..tools.protocol import Environment
 
 
@@ -42,9 +42,15 @@ class Task:
         tail = "".join(f"\n\n{paragraph}" for paragraph in paragraphs if paragraph)
         return (Message("user", (*(self.pictures if images else ()), self.text, tail)),)
 
-    def identity(self) -> list[Any]:
-        """What tells this task from others, in recordings."""
+    def identity(self, *, first_version: bool = False) -> list[Any]:
+        """What tells this task from others, in recordings.
+
+        Args:
+            first_version: As version 1 of the prompts saw it, whose defaults were no overrides.
+        """
         keys = [picture.key for picture in self.pictures]
         overrides = self.prompts.model_dump(exclude_defaults=True)
+        if first_version:
+            overrides = {k: text for k, text in overrides.items() if not was_default(k, text)}
         environment = self.environment and self.environment.key
         return [keys, self.text, overrides, environment, self.figure_source]
