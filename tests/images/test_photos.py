@@ -95,8 +95,9 @@ async def test_work_that_is_cancelled_in_the_queue_is_never_done(decodes):
         await anyio.to_thread.run_sync(crop, waiting)  # this returns when its thread does
     decodes.gate.set()
     await first
+    await load_picture(PHOTO).fit(400, 2**20)  # behind whatever is still in the queue
+    assert decodes.sizes == [(200, 150), (400, 300)]
     assert (await waiting.fit(*LIMITS)).size == (75, 100)
-    assert decodes.sizes == [(200, 150)] * 2
 
 
 async def test_one_waiter_may_leave_without_the_others(decodes):
