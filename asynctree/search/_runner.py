@@ -51,7 +51,8 @@ class Runner:
         """Search inside this block, and then take the `result`."""
         session, run = self._session, self._run
         async with session.recording or nullcontext():
-            await session.load_journal(key := self._journal_key())
+            key = self._journal_key()
+            await session.load_journal(key, self._journal_key(first_version=True))
             async with task_group() as watchers:
                 self._halt_at(deadline, "seconds", watchers)
                 if stop and not session.replaying:
@@ -94,15 +95,14 @@ class Runner:
             session.on_event(ResultEvent(result, usage))
         return result
 
-    def _journal_key(self) -> str:
+    def _journal_key(self, *, first_version: bool = False) -> str:
         session, members = self._session, self._run.team.members
         if not session.recording:
             return ""
         models = [(member.role, member.identity) for member in members]
         limits = session.meter.budget.model_dump(exclude_none=True)
-        name = digest(
-            session.task.identity(), self._strategy.identity(), models, session.seed, limits
-        )
+        task = session.task.identity(first_version=first_version)
+        name = digest(task, self._strategy.identity(), models, session.seed, limits)
         return f"{name}@{digest([member.endpoint for member in members])}"
 
     async def _secure_an_answer(self, deadline: float, watchers: TaskGroup) -> None:

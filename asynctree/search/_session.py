@@ -51,9 +51,9 @@ class Session:
     def replaying(self) -> bool:
         return bool(self.recording and self.recording.replaying)
 
-    async def load_journal(self, key: str) -> None:
-        if self.recording and (found := await self.recording.get([key])):
-            self._journal, self._final = found[key]["journal"], found[key].get("final", False)
+    async def load_journal(self, key: str, first_key: str) -> None:
+        if self.recording and (found := await self.recording.journal(key, first_key)):
+            self._journal, self._final = found["journal"], found.get("final", False)
 
     async def save_journal(self, key: str) -> None:
         failed = {key: one for key, one in self.outcomes.items() if isinstance(one, Failure)}
