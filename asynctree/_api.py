@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 if TYPE_CHECKING:
@@ -58,10 +59,13 @@ async def solve(
         ConfigError: A setting or an argument is wrong.
         ImageError: An image cannot be read.
     """
-    rest: dict[str, Any] = dict(options)
+    started = time.monotonic()
+    rest: Any = dict(options)
     setup = {name: rest.pop(name, None) for name in ("config", "model", "cache")}
     solver = await asyncio.to_thread(_solver, setup)
-    return await solver.solve(image, question, answer_type=answer_type, **rest)
+    from ._question import Question  # loaded by now
+
+    return await solver._solve(Question(image, question, rest, answer_type), started)
 
 
 def _solver(setup: dict[str, Any]) -> Solver:

@@ -11,10 +11,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from pydantic import create_model
 from typer.testing import CliRunner
 
-from asynctree import Cache, ConfigError, Profile, Prompts, Result, solve
+from asynctree import Cache, ConfigError, Profile, ProviderError, ReplayMiss, Result, solve
 from asynctree._cli import app
 from asynctree.testing import FakeProvider
 from tests.support.server import Server
@@ -49,7 +48,7 @@ def is_within(stored, loaded):
     return stored == loaded
 
 
-async def replay(store, question, strategy, profile=None, prompts=None):
+async def replay(store, question, strategy, profile=None):
     model = FakeProvider(AssertionError("A replay made a call."), profile=profile)
     place = {"file" if store.endswith(".jsonl") else "dir": store}
     return await solve(
@@ -58,7 +57,7 @@ async def replay(store, question, strategy, profile=None, prompts=None):
         model=model,
         strategy=strategy,
         cache=Cache(**place, mode="replay"),
-        config={"prompts": prompts or OLD_PROMPTS},
+        config={"prompts": OLD_PROMPTS},
     )
 
 
@@ -96,12 +95,21 @@ async def test_an_observation_replays(store, monkeypatch):
 
 @each_store
 async def test_a_journal_replays_its_failure(store):
-    # A journal's key holds the prompts that differ from the defaults, and none did.
-    defaults = {name: (str, text) for name, text in OLD_PROMPTS.items()}
-    prompts = create_model("OldPrompts", __base__=Prompts, **defaults)()
-    result = await replay(store, "How many bars?", VOTE, Profile(n=1), prompts)
+    result = await replay(store, "How many bars?", VOTE, Profile(n=1))
     assert result.votes == {"2": 2}
     assert "The server is busy." in result.notes[0]
+
+
+async def test_restored_prompts_do_not_take_the_journal_of_todays():
+    async def vote(reply, mode, prompts):
+        options = {"strategy": VOTE, "config": {"prompts": prompts}}
+        cache = Cache(file="new.jsonl", mode=mode)
+        return await solve("bars.png", "How?", model=FakeProvider(reply), cache=cache, **options)
+
+    unused = {"use_tools": OLD_PROMPTS["use_tools"]}  # so both runs make the same calls
+    await vote(["2", "2", ProviderError("down")], "record", {})
+    with pytest.raises(ReplayMiss):
+        await vote("2", "replay", unused)
 
 
 def test_a_result_loads_whole_and_draws():

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import anyio
-
 from .._settings import digest
 from .._tree import Box, Node, Source
 from ..images import Picture
+from ..images.workers import SharedWork
 from ._session import Json
 from .run import Run
 
@@ -49,7 +48,9 @@ async def add_views(run: Run, parent: Node, sources: Sequence[Source]) -> list[N
     views = []
     for number in dict.fromkeys(source.image for source in sources):
         boxes = [one.box for one in sources if one.image == number]
-        crops = await anyio.to_thread.run_sync(_crops, run.task.pictures[number - 1], boxes)
+        picture = run.task.pictures[number - 1]
+        work = partial(_crops, picture, boxes)
+        crops = await SharedWork[list[Picture]]().result(work, picture.size)
         for box, crop in zip(boxes, crops, strict=True):
             source = Source(number, box)
             view = run.grow(parent, "view", f"Look at {source}.", run.team.agents[0])
@@ -72,7 +73,7 @@ async def _measure(picture: Picture, side: int) -> Json:
         panels = [list(box) for box in layout.panels(side)]
         return {"panels": panels, "text_height": layout.text_height}
 
-    return await anyio.to_thread.run_sync(measure, abandon_on_cancel=True)
+    return await SharedWork[Json]().result(measure, picture.size)
 
 
 def _crops(picture: Picture, boxes: Sequence[Box]) -> list[Picture]:
