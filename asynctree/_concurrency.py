@@ -24,6 +24,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def now() -> float:
+    """The running loop's clock, which its timers follow."""
+    return asyncio.get_running_loop().time()
+
+
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
     """A task group that raises its first error as it is, and not in an ExceptionGroup."""

@@ -1,4 +1,4 @@
-"""Bare `solve` calls with equal settings share a solver, and so its limits and weights."""
+"""Bare `solve` calls with equal settings share a solver, and so its connections and weights."""
 
 import threading
 from collections import deque

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from asynctree import Agent, ConfigError
 from asynctree._calls.agent import check_url, public_url
+from asynctree._settings import digest
 
 from .services import Service
 
@@ -36,6 +37,12 @@ class Access:
         """Whether the SDK's own variables, such as OPENAI_ORG_ID, are meant for this endpoint."""
         elsewhere = self._agent.base_url and self._variable != self._service.key_env
         return self._service.owns_sdk and not elsewhere
+
+    @property
+    def account(self) -> str:
+        """A digest of the credentials, since a service's limits belong to them."""
+        signed = [self._headers.get(name) for name in ("authorization", self._service.key_header)]
+        return digest(os.environ.get(self._variable, "").strip(), signed, self.query.get("key"))
 
     def headers(self) -> dict[str, str]:
         """The key is read for each request, so that it can be rotated."""

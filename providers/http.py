@@ -34,6 +34,7 @@ class HttpProvider(ABC):
         self.profile = self.service.profile_for(agent.model_name)
         self._access = Access(agent, self.service)
         self.endpoint = self._access.url
+        self.account = self._access.account
         self._connections = PerLoop(self._connect, lambda connection: connection.aclose())
 
     @abstractmethod

@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from asynctree import _shared
+from asynctree._calls.endpoints import forget_endpoints
 from tests.support.charts import bar_chart
 
 _SERVICES = ("ASYNCTREE", "OPENAI", "ANTHROPIC", "AZURE", "GEMINI", "OPENROUTER", "VLLM", "SGLANG")
@@ -37,6 +39,13 @@ def no_ambient_settings(monkeypatch):
     for name in os.environ:
         if name.startswith(_SERVICES):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_shared_limits():
+    """Ports are used again, and what one test taught about an endpoint must not reach the next."""
+    forget_endpoints()
+    _shared._recent.clear()
 
 
 @pytest.fixture(scope="session")

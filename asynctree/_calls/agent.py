@@ -81,10 +81,11 @@ class Agent(Settings):
     timeout: PositiveFloat = 300
     """Seconds for one request."""
     retries: NonNegativeInt = 8
+    """Further tries after a failure. Waiting out a rate limit or a restart uses up none."""
     backoff: NonNegativeFloat = 0.25
     """The longest first wait between tries, in seconds. It doubles up to 32 times that."""
-    max_wait: PositiveFloat = 60
-    """A request fails at once if the service asks for a longer wait than this."""
+    max_wait: PositiveFloat = 180
+    """The most seconds to wait out a rate limit or a restart in which nothing is answered."""
 
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)

@@ -14,10 +14,10 @@ from .adapt import Fitter
 from .agent import Agent, public_url
 from .cache import SampleCache
 from .call import Call
+from .endpoints import shared_endpoint
 from .job import Job
 from .layers import MoreRoom, Retry, Send
 from .meter import Meter
-from .replicas import Replica
 
 # Overrides that change how a call is sent, but not what comes back.
 _TRANSPORT_ONLY = {"n", "length_field", "cache_from", "per_image", "priced_as"}
@@ -51,8 +51,9 @@ class ModelClient:
 
         profile = getattr(first, "profile", Profile()).model_copy(update=dict(agent.profile))
         self.fitter = Fitter(model, profile)
-        pairs = zip(self._providers, urls, strict=False)
-        send = Send(agent, [Replica(one, f"{model} {url}") for one, url in pairs], self.fitter)
+        providers = dict(zip(_distinct(urls), self._providers, strict=False))
+        shared = shared_endpoint(agent, model, list(providers), getattr(first, "account", ""))
+        send = Send(agent, shared, providers, self.fitter)
         below = MoreRoom(Retry(send, agent), self.fitter)
         self.sample = SampleCache(below, self.fitter.per_request, agent.max_concurrency).sample
         self.price = send.price
@@ -67,7 +68,7 @@ class ModelClient:
         return Job(call, description, keys, meter, **options)
 
     def in_role(self, role: str, name: str) -> Self:
-        """The same stack, and so the same limits, for another place in the config."""
+        """The same stack, for another place in the config."""
         other = copy.copy(self)
         other.role, other.name = role, name
         return other
@@ -88,6 +89,11 @@ def _identity(agent: Agent, model: str) -> dict[str, Any]:
         "profile": {name: overrides[name] for name in sorted(overrides.keys() - _TRANSPORT_ONLY)},
     }
     return {field: value for field, value in identity.items() if value}
+
+
+def _distinct(urls: list[str]) -> list[str]:
+    """Replicas may differ only in their queries or passwords, which are left out."""
+    return [url + "#" * urls[:index].count(url) for index, url in enumerate(urls)]
 
 
 def _providers(agent: Agent) -> list[Provider]:

@@ -1,22 +1,24 @@
 """The layers between the cache and the provider. Each has one method, `sample(job)`."""
 
-import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from .._concurrency import Once, PerLoop
-from .._provider import Reply, Request
+from .._concurrency import Once, PerLoop, now
+from .._provider import Provider, Reply, Request
 from ..errors import ProviderError
 from .adapt import Fitter
 from .agent import Agent
 from .call import Failure, Outcome, Sample
+from .copies import Race
+from .endpoints import Endpoint
 from .job import Job, Layer
-from .limits import ConcurrencyLimiter, RateLimiter
+from .limits import Turns
 from .meter import Exhausted, Reservation
 from .prices import Price, listed_price
-from .replicas import Replica, use_replica
+from .replicas import Replica
 from .retry import retry_after
 from .tokens import TokenEstimator, estimate
 
@@ -71,12 +73,16 @@ class Retry:
 class Send:
     """Fits a job to the model, and sends it past the budget and the limits to a replica."""
 
-    def __init__(self, agent: Agent, replicas: Sequence[Replica], fitter: Fitter) -> None:
+    def __init__(
+        self, agent: Agent, endpoint: Endpoint, providers: Mapping[str, Provider], fitter: Fitter
+    ) -> None:
         self._agent = agent
-        self._replicas = replicas
+        self._endpoint = endpoint
+        self._providers = providers  # by URL
+        self._worth_copying = not any(getattr(one, "in_process", 0) for one in providers.values())
         self._fitter = fitter
         self._estimator = TokenEstimator()
-        self._limiter = PerLoop(partial(ConcurrencyLimiter, agent, RateLimiter(agent)))
+        self._turns = PerLoop(Turns)
         self._listed: Once[Price | None] | None = None
         if (service := fitter.profile.priced_as) and not agent.price:
             self._listed = Once(partial(listed_price, service, agent.model_name))
@@ -86,30 +92,42 @@ class Send:
 
     async def sample(self, job: Job) -> list[Outcome]:
         """Where a refusal or a reply shows that the profile is wrong, mend it and ask again."""
-        started, fitter = time.monotonic(), self._fitter
+        started, fitter, endpoint = now(), self._fitter, self._endpoint
         while True:
             request = await fitter.request(job)
+            race = Race(self._send, job, request, endpoint.replicas, endpoint.peers)
             try:
-                request, reply = await self._send(job, request)
+                async with race.running():
+                    race.finish(await self._send(job, request, race))
             except ProviderError as error:
                 if not fitter.take_refusal(job, request, error):
                     raise
                 continue
-            if samples := fitter.read(job, request, reply, time.monotonic() - started):
+            request, reply = race.results[0]
+            if samples := fitter.read(job, request, reply, now() - started):
                 return samples
 
-    async def _send(self, job: Job, request: Request) -> tuple[Request, Reply]:
+    async def _send(
+        self, job: Job, request: Request, race: Race, copy_to: Replica | None = None
+    ) -> tuple[Request, Reply]:
         """The request as sent, since a tight budget may lower `n` or the length, and its reply."""
+        agent, replicas = self._agent, self._endpoint.replicas
         held = self._reservation(job, request, await self.price())
-        limiter = await self._limiter.get()
+        turn = nullcontext() if copy_to else (await self._turns.get()).take(request)
+        # A replica that hangs may hold every slot, so a copy to another shares its original's.
+        slots = 0 if copy_to and copy_to is not race.home else 1
         # A model that takes no images may still take text.
         with job.meter.failing_together((self, bool(request.pictures))) as check:
-            async with job.meter.reserve(held), limiter.slot(request, held, check):
+            slot = self._endpoint.limits.slot(agent, held, check, bool(copy_to), slots)
+            async with job.meter.reserve(held), turn, slot:
                 if (held.samples, held.max_tokens) != (request.n, request.max_tokens):
                     request = replace(request, n=held.samples, max_tokens=held.max_tokens)
-                with use_replica(self._replicas, request, job.tried) as replica:
+                replica = copy_to or replicas.pick(request, job.tried)
+                if self._worth_copying and not copy_to:
+                    race.begin(replica)
+                with replicas.using(replica, job.tried, agent.max_wait):
                     held.sent = True
-                    reply = _counted(await replica.provider.complete(request), request)
+                    reply = _counted(await self._providers[replica.url].complete(request), request)
                 held.reply = reply
                 self._estimator.observe(request.messages, reply.input_tokens or 0)
         if held.cut_by and any(one.finish == "length" for one in reply.completions):

@@ -1,12 +1,13 @@
-"""Limits that all of a solver's questions share. No slot is held while waiting for another."""
+"""When a request may go. No slot is held while waiting for another."""
 
+import asyncio
 import math
 import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -14,69 +15,129 @@ from .._provider import Request
 from ..errors import ProviderError
 from .agent import Agent
 from .meter import Reservation
-from .retry import backoff
+from .pace import Pace
+from .retry import Wait, recast
 
 MINUTE = 60.0
 
-_POLL_SECONDS = 0.25
+_SETTING_SECONDS = 60.0
 _LEAST_BACKLOG = 256
 _PREFIXES_REMEMBERED = 1024
 _PREFIX_SECONDS = 240.0  # a little less than the shortest life of a service's cache
 
 
-@dataclass
-class _Use:
-    when: float
+@dataclass(eq=False, slots=True)
+class _Ticket:
+    """One request's place in the queue, and then in the last minute's count."""
+
+    loop: asyncio.AbstractEventLoop
     tokens: int
+    slots: int
+    sent: float = 0
+    called: asyncio.Event = field(init=False)
 
 
-class RateLimiter:
-    """Requests and tokens a minute, and the pause that a 429 imposes on everyone, on any loop."""
+class Limits:
+    """Requests at once, and requests and tokens a minute, in one queue for all event loops."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self._requests = agent.requests_per_minute or math.inf
-        self._tokens = agent.tokens_per_minute or math.inf
-        self.counts_tokens = self._tokens < math.inf
-        self._window: deque[_Use] = deque()
-        self._resume_at = 0.0
-        self._pauses = 0  # since the last success
-        self._lock = threading.Lock()
+    def __init__(self) -> None:
+        self._settings: dict[tuple[float, ...], float] = {}  # and when each was last used
+        self._concurrency = self._requests = self._tokens = math.inf
+        self._pace = Pace()
+        self._active = 0
+        self._window: deque[_Ticket] = deque()
+        self._queue: deque[_Ticket] = deque()
+        self._lock = threading.RLock()  # the garbage collector may end a request at any point
 
-    def delay(self, tokens: int) -> float:
-        """How long to wait before asking again, or 0 if a request of this size may go now."""
+    def obey(self, agent: Agent) -> None:
+        """Count this agent's settings among those in use, of which the strictest win."""
+        rates = agent.requests_per_minute or math.inf, agent.tokens_per_minute or math.inf
+        now, settings = time.monotonic(), self._settings
         with self._lock:
-            return self._delay(tokens)
+            settings[agent.max_concurrency, *rates] = now
+            for lapsed in [one for one in settings if settings[one] < now - _SETTING_SECONDS]:
+                del settings[lapsed]
+            strictest = map(min, zip(*settings, strict=True))
+            self._concurrency, self._requests, self._tokens = strictest
 
-    def admit(self, tokens: int) -> _Use | None:
-        """Count a request if it may go now. Correct its tokens once they are known."""
+    @asynccontextmanager
+    async def slot(
+        self, agent: Agent, held: Reservation, check: Callable[[], None], urgent: bool, slots: int
+    ) -> AsyncIterator[None]:
+        """Admit one request, and note how it went. `check` may end the wait."""
+        self.obey(agent)
+        prompt = held.input_tokens if self._tokens < math.inf else 0
+        ticket = _Ticket(asyncio.get_running_loop(), prompt + held.samples * held.max_tokens, slots)
+        check()
+        if self._queue or self._admit(ticket):
+            await self._wait(ticket, agent, check, urgent)
+        try:
+            yield
+            self._pace.succeeded()
+        except ProviderError as error:
+            if error.status != 429 or not error.retry:
+                raise
+            with self._lock:
+                passes = self._pace.refused(
+                    ticket.sent, ticket.loop.time(), error.retry_after, agent
+                )
+            raise recast(error, Wait if passes else ProviderError, retry=passes) from None
+        finally:
+            with self._lock:
+                ticket.tokens = held.reply.tokens if held.reply else prompt
+                self._active -= slots
+                self._call_next(ticket.loop)
+
+    async def _wait(
+        self, ticket: _Ticket, agent: Agent, check: Callable[[], None], urgent: bool
+    ) -> None:
+        """Only the head of the queue watches the clock."""
+        ticket.called = asyncio.Event()
         with self._lock:
-            if self._delay(tokens):
-                return None
-            use = _Use(time.monotonic(), tokens)
+            self._queue.insert(0 if urgent else len(self._queue), ticket)
+        try:
+            while delay := self._admit(ticket) if self._queue[0] is ticket else math.inf:
+                with anyio.move_on_after(delay):
+                    await ticket.called.wait()
+                ticket.called.clear()
+                self.obey(agent)
+                check()
+        finally:
+            with self._lock:
+                if ticket in self._queue:
+                    self._queue.remove(ticket)
+                self._call_next(ticket.loop)
+
+    def _call_next(self, current: asyncio.AbstractEventLoop) -> None:
+        while self._queue and self._queue[0].loop.is_closed():
+            self._queue.popleft()
+        if self._queue and (head := self._queue[0]).loop is current:
+            head.called.set()
+        elif self._queue:
+            head.loop.call_soon_threadsafe(head.called.set)
+
+    def _admit(self, ticket: _Ticket) -> float:
+        """Count the request and give 0 if it may go now, or else the longest it need wait."""
+        with self._lock:
+            if ticket.slots and self._active >= self._concurrency:
+                return math.inf
+            now = ticket.loop.time()
+            if (delay := max(self._pace.next_at, self._room_at(ticket, now)) - now) > 1e-6:
+                return delay
+            self._active += ticket.slots
+            self._pace.sent(now)
+            ticket.sent = now
             if min(self._requests, self._tokens) < math.inf:
-                self._window.append(use)
-            return use
+                self._window.append(ticket)
+            return 0
 
-    def succeeded(self) -> None:
-        self._pauses = 0
-
-    def throttled(self, retry_after: float | None) -> None:
-        now = time.monotonic()
-        self._pauses += now >= self._resume_at  # the 429s of one burst count once
-        wait = backoff(self._agent, self._pauses) if retry_after is None else retry_after
-        if wait <= self._agent.max_wait:  # past that, requests fail instead
-            self._resume_at = max(self._resume_at, now + wait)
-
-    def _delay(self, tokens: int) -> float:
-        now, window = time.monotonic(), self._window
-        while window and window[0].when <= now - MINUTE:
+    def _room_at(self, ticket: _Ticket, now: float) -> float:
+        window = self._window
+        while window and window[0].sent + MINUTE <= now + 1e-6:
             window.popleft()
-        used = sum(use.tokens for use in window) if self.counts_tokens else 0
-        full = window and (len(window) >= self._requests or used + tokens > self._tokens)
-        # Replies free the tokens that they reserved and did not use, so look again soon.
-        wait = min(window[0].when + MINUTE - now, _POLL_SECONDS) if full else 0
-        return max(wait, self._resume_at - now)
+        used = sum(one.tokens for one in window) if self._tokens < math.inf else 0
+        full = window and (len(window) >= self._requests or used + ticket.tokens > self._tokens)
+        return window[0].sent + MINUTE if full else now
 
 
 class Backlog:
@@ -101,35 +162,13 @@ class Backlog:
         self._freed.set()
 
 
-class ConcurrencyLimiter:
-    """The concurrency limit on one event loop, and the order of the calls for each prefix."""
+class Turns:
+    """The order of the calls for each prefix, on one event loop."""
 
-    def __init__(self, agent: Agent, rate: RateLimiter) -> None:
-        self._rate = rate
-        self._slots = anyio.Semaphore(agent.max_concurrency, fast_acquire=True)
-        self._queue = anyio.Lock(fast_acquire=True)  # only its head watches the clock
+    def __init__(self) -> None:
         self._prefixes: OrderedDict[Hashable, tuple[anyio.CapacityLimiter, float]] = OrderedDict()
 
-    @asynccontextmanager
-    async def slot(
-        self, request: Request, reservation: Reservation, check: Callable[[], None]
-    ) -> AsyncIterator[None]:
-        """Hold a slot for one request, and note how it went. `check` may end the wait."""
-        async with self._order(request):
-            prompt = reservation.input_tokens if self._rate.counts_tokens else 0
-            use = await self._acquire(prompt + reservation.samples * reservation.max_tokens, check)
-            try:
-                yield
-                self._rate.succeeded()
-            except ProviderError as error:
-                if error.status == 429 and error.retry:
-                    self._rate.throttled(error.retry_after)
-                raise
-            finally:
-                use.tokens = reservation.reply.tokens if reservation.reply else prompt
-                self._slots.release()
-
-    def _order(self, request: Request) -> AbstractAsyncContextManager[None]:
+    def take(self, request: Request) -> AbstractAsyncContextManager[None]:
         """Calls take turns by image where the server's cache is per slot, else by marked prefix."""
         width = request.profile.per_image
         if width and request.pictures:
@@ -143,7 +182,7 @@ class ConcurrencyLimiter:
     async def _turn(self, prefix: Hashable, width: int | None) -> AsyncIterator[None]:
         """Let one call fill the server's cache for a prefix, and then `width` at once read it."""
         limiter, used = self._prefixes.pop(prefix, (None, 0.0))
-        now = time.monotonic()
+        now = anyio.current_time()
         if limiter is None or (now - used > _PREFIX_SECONDS and not limiter.borrowed_tokens):
             limiter = anyio.CapacityLimiter(1)
         self._prefixes[prefix] = limiter, now
@@ -156,19 +195,3 @@ class ConcurrencyLimiter:
                 limiter.total_tokens = width or math.inf  # or a dead server's timeouts would add up
                 raise
             limiter.total_tokens = width or math.inf
-
-    async def _acquire(self, tokens: int, check: Callable[[], None]) -> _Use:
-        while True:
-            await self._slots.acquire()
-            use = None
-            try:
-                check()
-                if use := self._rate.admit(tokens):
-                    return use
-            finally:
-                if not use:
-                    self._slots.release()
-            async with self._queue:
-                while delay := self._rate.delay(tokens):
-                    check()
-                    await anyio.sleep(delay)

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+import anyio
+
 from asynctree import Agent, ConfigError, Profile, ProviderError, Reply, Request
 from asynctree.errors import missing_extra
 
@@ -31,17 +33,26 @@ class Local:
     """
 
     profile = Profile(n=_MAX_BATCH, prefill=True, max_side=4096, max_images=4)
+    in_process = True  # so a copy of a slow request would only slow it further
 
     def __init__(self, agent: Agent) -> None:
         if agent.base_url:
             raise ConfigError("`local` runs in this process and takes no `base_url`.")
         key = agent.model_name or DEFAULT_MODEL, LocalOptions(**agent.options)
         self._worker = _workers.setdefault(key, _Worker(*key))
+        self._timeout = agent.timeout
 
     async def complete(self, request: Request) -> Reply:
+        """The timeout runs from the request's turn: loading and queueing are no hang."""
         job = Job(request, Future())
         self._worker.submit(job)
-        return await asyncio.wrap_future(job.future)
+        try:
+            await asyncio.wrap_future(job.started)
+            with anyio.move_on_after(self._timeout):
+                return await asyncio.wrap_future(job.future)
+        finally:
+            job.future.cancel()
+        raise ProviderError(f"no reply within {self._timeout:g} s", status=408, retry=True)
 
 
 class _Worker:
@@ -64,6 +75,8 @@ class _Worker:
             return
         try:
             self._engine = self._engine or self._load()
+            for job in batch:
+                job.start()
             self._engine.run(batch)
         except Exception as error:
             known = isinstance(error, ConfigError | ProviderError)

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import PositiveInt
 
@@ -29,6 +29,11 @@ class LocalOptions(Settings):
 class Job:
     request: Request
     future: Future[Reply]
+    started: Future[None] = field(default_factory=Future)
+
+    def start(self) -> None:
+        with suppress(InvalidStateError):
+            self.started.set_result(None)
 
     def finish(self, outcome: Reply | Exception) -> None:
         with suppress(InvalidStateError):  # the caller was cancelled
@@ -36,3 +41,4 @@ class Job:
                 self.future.set_result(outcome)
             else:
                 self.future.set_exception(outcome)
+        self.start()  # it may have failed before its turn

@@ -220,7 +220,7 @@ async def test_a_server_that_hangs_is_not_waited_for_on_every_retry(server, char
     server.latency = 60
     with pytest.raises(NoAnswerError, match=r"no reply within 0\.1 s") as raised:
         await solve(chart, "How many?", model=server.agent(timeout=0.1), strategy="cot")
-    assert raised.value.usage.requests == 3
+    assert raised.value.usage.requests == 2
 
 
 async def test_a_failed_sample_costs_one_candidate(server, chart):
@@ -299,7 +299,8 @@ async def test_a_broken_replica_costs_no_sample_and_is_soon_avoided(replicas, ch
     async with spread(replicas, retries=0) as solver:
         results = [await solver.solve(one, "How many?") for one in charts]
     assert all(result.notes == [] for result in results)
-    assert sum(result.usage.requests - result.usage.full.requests for result in results) <= 4
+    wasted = sum(result.usage.requests - result.usage.full.requests for result in results)
+    assert wasted <= 8  # three failures, and a few probes
 
 
 async def test_one_slip_does_not_move_an_image_off_its_replica(replicas, chart):

@@ -1,4 +1,4 @@
-"""Limits belong to the solver, and all of its questions share them."""
+"""The limits that an agent sets, which all questions share."""
 
 import asyncio
 
@@ -105,26 +105,19 @@ async def test_a_request_larger_than_the_limit_goes_alone(server, chart):
     await asyncio.wait_for(ask_all(server.agent(tokens_per_minute=10), chart, 1), 30)
 
 
-@pytest.mark.parametrize(
-    ("headers", "settings"),
-    [
-        ({"retry-after": "0.3"}, {}),
-        ({"retry-after": "0.3"}, {"retries": 0}),
-        ({}, {"backoff": 0.3}),
-    ],
-)
-async def test_a_429_pauses_everyone(server, chart, headers, settings):
-    server.script = in_turn(error(429, headers=headers), Say())
-    agent = server.agent("ollama", max_concurrency=1, **settings)
-    await ask_all(agent, chart, 3, Vote(samples=2))
+async def test_a_429_that_asks_for_a_wait_pauses_everyone_and_uses_no_retry(server, chart):
+    server.script = in_turn(error(429, headers={"retry-after": "0.3"}), Say())
+    agent = server.agent("ollama", max_concurrency=1, retries=0)
+    results = await ask_all(agent, chart, 3, Vote(samples=2))
     assert server.requests[1].when - server.requests[0].when >= 0.3
+    assert [result.usage.samples for result in results] == [2, 2, 2]
 
 
 async def test_the_pause_grows_while_429s_go_on(server, chart):
-    server.script = in_turn(*[error(429)] * 4, Say())
-    agent = server.agent("ollama", max_concurrency=1, backoff=0.02, retries=0)
-    await ask_all(agent, chart, 1, Vote(samples=5))
-    assert server.requests[4].when - server.requests[3].when >= 0.16
+    server.script = in_turn(*[error(429)] * 9, Say())
+    agent = server.agent("ollama", max_concurrency=1, backoff=0.02)
+    await ask_all(agent, chart, 1, Vote(samples=10))
+    assert server.requests[9].when - server.requests[8].when >= 0.16
 
 
 async def test_no_slot_is_held_during_a_backoff(server, chart):
