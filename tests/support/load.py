@@ -7,7 +7,7 @@ from collections import Counter
 from unittest.mock import patch
 
 from asynctree import Agent, NoAnswerError, ProviderError, Solver
-from asynctree._calls import client
+from asynctree._calls import client, retry
 from asynctree._calls.endpoints import forget_endpoints
 from asynctree._concurrency import now
 from asynctree.images import load_picture
@@ -18,6 +18,7 @@ from tests.support.virtual_time import VirtualLoop
 
 def simulate(work):
     forget_endpoints()
+    retry._jitter.seed(0)
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.run(work)
 
