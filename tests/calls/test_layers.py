@@ -87,9 +87,9 @@ async def test_send_fits_a_job_to_the_profile_and_the_budget():
 
 def test_the_pace_is_the_rate_at_which_requests_passed():
     pace = Pace()
-    for _ in range(20):
+    for _ in range(28):
         pace.sent(0)
-    assert all(pace.refused(0, 0.1, 1.9, AGENT) for _ in range(16))
+    assert all(pace.refused(0, 0.1, 1.9, AGENT) for _ in range(24))
     assert pace.next_at == 2
     pace.sent(2)
     assert pace.next_at == 2.5

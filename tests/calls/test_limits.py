@@ -114,10 +114,10 @@ async def test_a_429_that_asks_for_a_wait_pauses_everyone_and_uses_no_retry(serv
 
 
 async def test_the_pause_grows_while_429s_go_on(server, chart):
-    server.script = in_turn(*[error(429)] * 9, Say())
+    server.script = in_turn(*[error(429)] * 22, Say())
     agent = server.agent("ollama", max_concurrency=1, backoff=0.02)
-    await ask_all(agent, chart, 1, Vote(samples=10))
-    assert server.requests[9].when - server.requests[8].when >= 0.16
+    await ask_all(agent, chart, 1, Vote(samples=23))
+    assert server.requests[22].when - server.requests[21].when >= 0.16
 
 
 async def test_no_slot_is_held_during_a_backoff(server, chart):

@@ -76,6 +76,14 @@ def test_stray_429s_set_no_pace():
     assert seconds < 20
 
 
+def test_a_pace_that_does_not_end_the_refusals_is_dropped():
+    luck, limit = random.Random(0), bucket(10)
+    model = Model(gate=lambda: limit() if now() < 3 else luck.random() < 0.25 and too_many(None))
+    results, _, seconds = run([model], Vote(samples=10), 60, 16)
+    assert samples(results) == 600
+    assert seconds < 60
+
+
 def test_a_wait_of_two_minutes_is_sat_out():
     model = Model(gate=lambda: now() < 100 and too_many(120))
     results, _, seconds = run([model], Vote(samples=10), 2, 2)
@@ -92,9 +100,9 @@ def test_endless_429s_end_all_questions_after_max_wait(told):
 
 async def test_a_real_429_is_waited_out_however_often_it_comes(server, chart):
     refusal = error(429, "Rate limit reached for requests", {"retry-after-ms": "5"})
-    server.script = lambda seen: refusal if seen.number < 12 else Say()
+    server.script = lambda seen: refusal if seen.number < 10 else Say()
     result = await solve(chart, "How many?", model=server.agent(), strategy="cot")
-    assert (result.answer, result.usage.requests) == ("42", 13)
+    assert (result.answer, result.usage.requests) == ("42", 11)
 
 
 async def ask(agent, seed=0):
