@@ -32,7 +32,7 @@ def main():
             print(
                 f"n {'works' if n else 'ignored'}: {args.votes - run['answered']} answers lost, "
                 f"{run['samples']} of {SAMPLES * args.votes} samples arrived, "
-                f"{run['seconds']:.0f} s"
+                f"{run['seconds']:.0f} s, {run['cpu_ms'] * args.votes / 1000:.0f} s of CPU"
             )
 
 
