@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from asynctree import Agent, ConfigError
 from asynctree._calls.agent import check_url, public_url
+from asynctree._settings import digest
 
 from .services import Service
 
@@ -43,6 +44,12 @@ class Access:
         if self._variable:
             return f"Check the API key in the environment variable {self._shown_variable}"
         return "Put the API key in an environment variable, and name that in `api_key_env`"
+
+    @property
+    def account(self) -> str:
+        """A digest of the credentials, since a service's limits belong to them."""
+        signed = [self._headers.get(name) for name in ("authorization", self._service.key_header)]
+        return digest(os.environ.get(self._variable, "").strip(), signed, self.query.get("key"))
 
     def headers(self) -> dict[str, str]:
         """The key is read for each request, so that it can be rotated."""

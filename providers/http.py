@@ -37,6 +37,7 @@ class HttpProvider(ABC):
         self._access = Access(agent, self.service)
         self.endpoint = self._access.url
         self.chat_url = self.endpoint + self.api.path  # whole, since an SDK takes long to join one
+        self.account = self._access.account
         self._connections = PerLoop(self._connect, lambda connection: connection.aclose())
 
     @abstractmethod
