@@ -1,6 +1,6 @@
 """How many bytes does a VReST search upload to vLLM, with and without naming its image?
 
-    python -m benchmarks.uploads [--rollouts 10]
+    python -m benchmarks.uploads [--rollouts 3]
 
 A real vLLM serves all runs, behind a relay that counts the requests' bodies. For the first, the
 relay hides what the server is. For the second, the server forgets its images half way.
@@ -58,7 +58,7 @@ def report(name, requests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rollouts", type=int, default=10)
+    parser.add_argument("--rollouts", type=int, default=3)
     args = parser.parse_args()
     # Unless each step is started for it, so small a model concludes at once.
     strategy = VReST(rollouts=args.rollouts, depth=4, lead=4, max_tokens=32)

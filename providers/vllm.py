@@ -26,10 +26,14 @@ class _Image:
     uuid: str
     receipt: object | None = None
     """Stands for the upload that the server is thought to hold."""
-    refusals: Counter[Any] = field(default_factory=Counter)
-    """How often each call was refused while it named this image."""
+    failures: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    """How often each call that opens with this image has failed while it named any."""
     restoring: bool = False
     """Whether a request is bringing it back after a miss."""
+
+
+_Named = dict[_Image, object]
+"""The images that a request names, and the receipts that it relies on."""
 
 
 class VLLM(OpenAICompatible):
@@ -49,7 +53,7 @@ class VLLM(OpenAICompatible):
         first = images[0]
         if first.restoring:
             await _restored(first)
-        restores = self._credit > 0 and bool(first.refusals) and not first.receipt
+        restores = self._credit > 0 and bool(first.failures) and not first.receipt
         first.restoring |= restores
         try:
             return await self._complete(request, images)
@@ -62,37 +66,29 @@ class VLLM(OpenAICompatible):
         return super().read(body)
 
     async def _complete(self, request: Request, images: list[_Image]) -> Reply:
-        call, refusals = (request.text, request.seed), images[0].refusals
-        # A call that fails again after its image was restored has a fault of its own.
-        may_name = self._credit > 0 and refusals[call] < 2
+        call, failures = (request.text, request.seed), images[0].failures
+        # After two failures the data goes along, so that a call's own fault comes to light.
+        may_name = self._credit > 0 and failures[call] < 2
         named = {image: image.receipt for image in images if image.receipt and may_name}
         try:
-            response = await self.send(self.chat_url, *self._body(request, images, named))
-            reply = self.reply(response, request)
+            reply = self.reply(await self.send(self.chat_url, *self._body(request, named)), request)
         except ProviderError as error:
-            if error.status != 400 or not (named or "uuid" in str(error)):
-                raise
-            if named:  # a miss has several wordings
-                refusals[call] += 1
-                self._forget(named)
-            else:
-                self._takes_uuids = False
-            raise SendAgain(str(error), status=400, tokens=(0, 0)) from None
+            if named:
+                failures[call] += 1
+            if self._mend(error, named):
+                raise SendAgain(str(error), status=error.status, tokens=(0, 0)) from None
+            raise
         self._credit += bool(named)
-        if self._keeps_images and self._credit > 0:
-            for image in images:
-                if image not in named:
-                    image.receipt = image.receipt or object()
+        for image in images:
+            if self._keeps_images and image not in named:
+                image.receipt = image.receipt or object()
         return reply
 
-    def _body(
-        self, request: Request, images: list[_Image], named: dict[_Image, object]
-    ) -> tuple[dict[str, Any], list[Picture]]:
+    def _body(self, request: Request, named: _Named) -> tuple[dict[str, Any], list[Picture]]:
         """The fields, and the pictures whose data goes with them."""
         fields, uploads = self.fields(request), []
-        for part, picture, image in zip(
-            _image_parts(fields), request.pictures, images, strict=True
-        ):
+        for part, picture in zip(_image_parts(fields), request.pictures, strict=True):
+            image = self._image(picture)
             part["uuid"] = image.uuid
             if image in named:
                 part["image_url"] = None
@@ -100,7 +96,18 @@ class VLLM(OpenAICompatible):
                 uploads.append(picture)
         return fields, uploads
 
-    def _forget(self, named: dict[_Image, object]) -> None:
+    def _mend(self, error: ProviderError, named: _Named) -> bool:
+        """Whether a uuid may be at fault. If so, the next request does not rely on it."""
+        if error.status not in (400, 422):
+            return False
+        if named:  # a miss has several wordings
+            self._forget(named)
+            return True
+        unknown_field = not self._keeps_images and "uuid" in str(error)
+        self._takes_uuids &= not unknown_field
+        return unknown_field
+
+    def _forget(self, named: _Named) -> None:
         """Misses that were under way together count once, and undo no newer upload."""
         lost = [image for image, receipt in named.items() if image.receipt is receipt]
         self._credit -= bool(lost)

@@ -145,3 +145,12 @@ async def test_a_miss_counts_against_a_budget_of_requests():
     result, requests = await ask(script, Vote(samples=5), budget=Budget(requests=3), **settings)
 
     assert (len(requests), result.votes) == (3, {"42": 2})
+
+
+async def test_a_call_that_fails_in_another_way_gets_its_data_in_the_end():
+    def script(seen):
+        return Say() if seen.images else error(500, "Internal Server Error")
+
+    result, _ = await ask(Vllm(script), Vote(samples=2), max_concurrency=1, profile={"n": 1})
+
+    assert result.votes == {"42": 2}

@@ -135,3 +135,12 @@ async def test_it_replays_what_chat_completions_recorded(server, chart, tmp_path
 
     async with Solver(model=agent, cache={"dir": tmp_path, "mode": "replay"}) as solver:
         assert (await solver.solve(chart, "How many?")).answer == "42"
+
+
+async def test_an_image_shrinks_until_the_prompt_fits(ask, server, chart):
+    server.script = lambda seen: TOO_LONG if seen.images == [chart] else Say()
+
+    result = await ask()
+
+    assert (result.answer, server.count) == ("42", 2)
+    assert "shrunk" in result.notes[0]
