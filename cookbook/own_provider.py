@@ -36,6 +36,7 @@ class NativeOllama:
         }
         options["num_predict"] = request.max_tokens
         body = {"model": self.name, "messages": messages, "options": options, "stream": False}
+        body["truncate"] = False  # or a long prompt would lose its image
         try:
             response = await self.client.post("/api/chat", json=body)
         except httpx2.TransportError as error:

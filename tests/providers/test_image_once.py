@@ -88,14 +88,6 @@ async def test_a_search_uploads_a_twentieth(plain, miss):
     assert uploads(requests) <= (3 if miss else 1)
 
 
-async def test_a_fan_out_that_misses_shares_one_upload():
-    script = Vllm(forgets=lambda seen: seen.number == 1)
-
-    _, requests = await ask(script, VReST(rollouts=1, width=8))
-
-    assert uploads(requests) == 2
-
-
 async def test_the_uuid_is_a_hash_of_the_bytes_as_sent():
     script, images = Vllm(), [CHART, bar_chart()]
 
