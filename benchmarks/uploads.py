@@ -1,23 +1,27 @@
-"""How many bytes does a VReST search upload to vLLM, with and without naming its image?
+"""How many bytes does a VReST search upload to a real vLLM that forgets its image half way?
 
-    python -m benchmarks.uploads [--rollouts 3]
+    python -m benchmarks.uploads [--forget-after 26]
 
-A real vLLM serves all runs, behind a relay that counts the requests' bodies. For the first, the
-relay hides what the server is. For the second, the server forgets its images half way.
+A relay counts the requests' bodies. They are compared with the answered ones, all with the data.
 """
 
 import argparse
 import asyncio
+import base64
 import io
-import json
+from contextlib import suppress
 
 from PIL import Image
 
-from asynctree import Agent, solve
+from asynctree import Agent, NoAnswerError, solve
 from asynctree.strategies import VReST
 from tests.support.charts import bar_chart
 from tests.support.real_servers import forget_images, relay, vllm_server
-from tests.support.server import Raw, Server
+from tests.support.server import Server
+
+QUESTION = "How many more bicycles were sold in 2021 than in 2019?"
+# Unless the tree is wide and each step is started for it, so small a model concludes at once.
+SEARCH = VReST(rollouts=40, width=12, depth=4, lead=4, max_tokens=24)
 
 
 def screenshot():
@@ -29,47 +33,39 @@ def screenshot():
     return out.getvalue()
 
 
-def search(url, image, strategy, *, hidden=False, forget_at=None):
-    """The requests that one search makes."""
+def search(url, image, forget_after):
+    """Every request that a search makes, and those that were answered."""
+    answered = []
 
     async def script(seen):
-        if seen.number == forget_at:
+        if seen.number == forget_after:
             forget_images(url)
         reply = await relay(url, seen)
-        body = json.loads(reply.body)
-        return Raw(reply.status, body | {"system_fingerprint": None} if hidden else body)
+        if reply.status == 200:
+            answered.append(seen)
+        return reply
 
     with Server(script) as door:
-        agent = Agent(model="vllm:smol", base_url=door.url, profile={"max_reply_tokens": 32})
-        question = "How many more bicycles were sold in 2021 than in 2019?"
-        result = asyncio.run(solve(image, question, model=agent, strategy=strategy))
-    assert result.usage.requests == door.count
-    return door.requests
-
-
-def report(name, requests):
-    size = sum(len(seen.raw) for seen in requests)
-    uploads = sum(len(seen.images) for seen in requests)
-    print(
-        f"{name:<20} {len(requests):4} requests, {uploads:4} uploads, {size:11,} bytes", flush=True
-    )
-    return size
+        agent = Agent(model="vllm:smol", base_url=door.url, profile={"max_reply_tokens": 24})
+        with suppress(NoAnswerError):  # the answer is not what is measured
+            asyncio.run(solve(image, QUESTION, model=agent, strategy=SEARCH))
+    return door.requests, answered
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rollouts", type=int, default=3)
+    parser.add_argument("--forget-after", type=int, default=26, help="requests")
     args = parser.parse_args()
-    # Unless each step is started for it, so small a model concludes at once.
-    strategy = VReST(rollouts=args.rollouts, depth=4, lead=4, max_tokens=32)
     image = screenshot()
-    print(f"The image has {len(image):,} bytes")
     with vllm_server() as url:
-        plain = search(url, image, strategy, hidden=True)
-        before = report("always the data", plain)
-        forgotten = search(url, image, strategy, forget_at=len(plain) // 2)
-        after = report("forgotten half way", forgotten)
-    print(f"Naming the image uploads {before / after:.1f}x less (the target is 20)")
+        sent, answered = search(url, image, args.forget_after)
+    size, uploads = sum(len(seen.raw) for seen in sent), sum(len(seen.images) for seen in sent)
+    named = sum(seen.raw.count(b'"image_url":null') for seen in answered)
+    plain = sum(len(seen.raw) for seen in answered) + named * len(base64.b64encode(image))
+    print(
+        f"{len(sent)} requests, of which {len(sent) - len(answered)} missed and {uploads} uploaded"
+    )
+    print(f"{size:,} bytes against {plain:,}: {plain / size:.1f}x less (the target is 20)")
 
 
 if __name__ == "__main__":
