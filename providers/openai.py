@@ -16,7 +16,6 @@ from .tools import ONE_AT_A_TIME, later_messages
 _FINISH: dict[str, Finish] = {
     **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
-    "tool_calls": "stop",
     "content_filter": "refusal",
 }
 # What a service wants back with a call. Each keeps its thinking in a field of its own.
@@ -151,6 +150,8 @@ def _completion(choice: dict[str, Any], thought: bool) -> Completion:
     known = [logprob for token in tokens if (logprob := _logprob(token)) is not None]
     alternatives = (tokens[0].get("top_logprobs") or tokens[:1]) if tokens else []
     calls = [_tool_call(one) for one in message.get("tool_calls") or ()]
+    if calls and reason == "tool_calls":
+        reason = "stop"
     return Completion(
         text,
         finish="refusal" if message.get("refusal") else _FINISH.get(reason.lower(), "broken"),

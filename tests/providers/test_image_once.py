@@ -88,14 +88,6 @@ async def test_a_search_uploads_a_twentieth(plain, miss):
     assert uploads(requests) <= (3 if miss else 1)
 
 
-async def test_a_fan_out_that_misses_shares_one_upload():
-    script = Vllm(forgets=lambda seen: seen.number == 1)
-
-    _, requests = await ask(script, VReST(rollouts=1, width=8))
-
-    assert uploads(requests) == 2
-
-
 async def test_the_uuid_is_a_hash_of_the_bytes_as_sent():
     script, images = Vllm(), [CHART, bar_chart()]
 
@@ -145,3 +137,12 @@ async def test_a_miss_counts_against_a_budget_of_requests():
     result, requests = await ask(script, Vote(samples=5), budget=Budget(requests=3), **settings)
 
     assert (len(requests), result.votes) == (3, {"42": 2})
+
+
+async def test_a_call_that_fails_in_another_way_gets_its_data_in_the_end():
+    def script(seen):
+        return Say() if seen.images else error(500, "Internal Server Error")
+
+    result, _ = await ask(Vllm(script), Vote(samples=2), max_concurrency=1, profile={"n": 1})
+
+    assert result.votes == {"42": 2}

@@ -49,11 +49,14 @@ async def test_an_answer_that_looks_like_a_call_is_an_answer(chart):
 
 
 async def test_one_chain_that_looked_closer_outweighs_one_that_did_not(chart):
-    model = FakeProvider([f"{PROSE} <answer>3</answer>", CROP, "<answer>8</answer>"], profile=SMALL)
+    model = FakeProvider(
+        [f"{PROSE} <answer>3</answer>", CROP, "<answer>8</answer>", f"{PROSE} <answer>8</answer>"],
+        profile=SMALL,
+    )
 
-    result = await solve(chart, "Q?", model=model, budget={"samples": 3})
+    result = await solve(chart, "Q?", model=model)
 
-    assert result.votes == {"8": 2, "3": 1}
+    assert (result.votes, result.usage.samples) == ({"8": 3, "3": 1}, 4)
     assert result.source == Source(1, (320, 0, 480, 440))
 
 

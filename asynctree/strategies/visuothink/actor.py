@@ -9,7 +9,7 @@ from ..._provider import Message
 from ..._tree import Kind, Node
 from ...images import Picture
 from ...search.reading import read_answers
-from ...search.run import Ask, Run
+from ...search.run import Ask, Drawn, Run
 from ...search.steps import Sampling
 from ...tools.protocol import Json
 from .effects import Effect
@@ -109,11 +109,13 @@ class Actor:
         actions = [one.action for one in turn.path]
         return turn.must_answer or self.scene.must_answer(actions, self.steps)
 
-    async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> list[Turn]:
-        """Draw the replies, and carry out their actions. Gives the new turns with no answer."""
+    async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
+        await self._take([turn for turn, _ in asks], await self.run.draw([ask for _, ask in asks]))
+
+    async def _take(self, turns: Sequence[Turn], results: Sequence[Drawn]) -> list[Turn]:
+        """Read the replies to `turns`, and carry out their actions. Gives the turns that go on."""
         moves: list[tuple[Turn, Move, Sample, ModelClient]] = []
-        results = await self.run.draw([ask for _, ask in asks])
-        for (turn, _), drawn in zip(asks, results, strict=True):
+        for turn, drawn in zip(turns, results, strict=True):
             said = [one for one in drawn.samples if one.text]  # services refuse an empty turn
             turn.node.lost += drawn.lost + len(drawn.samples) - len(said)
             moves += [(turn, self._read(turn, one.text), one, drawn.agent) for one in said]

@@ -48,7 +48,8 @@ class Attempts(Actor):
             return
         asks = self._openings(shares, numbers.start)
         while asks:
-            turns = await self._play(asks)
+            results = await self.run.draw([ask for _, ask in asks])
+            turns = await self._take([turn for turn, _ in asks], results)
             self._left -= len(turns)
             asks = [] if self.run.stopped else self._sequels(turns, numbers.start)
 
