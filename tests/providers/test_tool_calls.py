@@ -9,7 +9,7 @@ from asynctree import Cache, NoAnswerError, solve
 from asynctree.strategies import VisuoThink, Vote
 from asynctree.tools import Observation
 from tests.support import zoomer as z
-from tests.support.server import Say, Server, error
+from tests.support.server import Say, Server, error, in_turn
 
 SMALL = Image.new("RGB", (280, 200), "white")
 SMALL.paste("red", [side // 10 for side in z.SQUARE])
@@ -146,6 +146,15 @@ async def test_without_tools_only_a_model_with_no_other_api_gets_responses(model
         result = await solve(SMALL, "Q?", model=server.agent("openai", model), strategy="direct")
 
     assert (result.answer, paths(server)) == ("3", [path])
+
+
+async def test_a_response_that_is_cut_off_gets_more_room():
+    with Server(in_turn(Say("I see", finish="length"), Say())) as server:
+        agent = server.agent("openai", "gpt-5.5-pro")
+        result = await solve(SMALL, "Q?", model=agent, strategy="direct")
+
+    first, second = server.requests
+    assert result.answer == "42" and second.max_tokens > first.max_tokens
 
 
 async def test_a_gateway_without_the_responses_api_gets_text():

@@ -1,4 +1,4 @@
-"""A scriptable model server on a loopback port. It speaks Chat Completions, Messages and Ollama.
+"""A scriptable model server on a loopback port. It speaks every API that an adapter does.
 
     with Server(lambda seen: "The answer is 42.") as server:
         await solve(chart, "How many?", model=server.agent("vllm"))
@@ -50,13 +50,15 @@ class Seen:
     def max_tokens(self):
         if self.path.endswith("/api/chat"):
             return self.body["options"]["num_predict"]
+        if self.path.endswith("/responses"):
+            return self.body["max_output_tokens"]
         return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
     @property
     def parts(self):
         parts = []
-        for message in self.body["messages"]:
-            content = message["content"]
+        for message in self.body.get("messages") or self.body["input"]:
+            content = message.get("content", [])
             parts += [{"type": "image", "source": {"data": x}} for x in message.get("images", ())]
             parts += [{"text": content}] if isinstance(content, str) else content
         return parts
@@ -69,6 +71,7 @@ class Seen:
     def images(self):
         """Each image's bytes."""
         sources = [part.get("image_url") or part.get("source") for part in self.parts]
+        sources = [{"url": one} if isinstance(one, str) else one for one in sources]
         encoded = [one.get("data") or one["url"].partition(",")[2] for one in sources if one]
         return [base64.b64decode(one, validate=True) for one in encoded]
 
@@ -276,6 +279,8 @@ def as_raw(reply, seen):
     texts = [reply.text] * seen.n if isinstance(reply.text, str) else reply.text
     if seen.path.endswith("/messages"):
         return Raw(200, _message(reply, texts[0]))
+    if seen.path.endswith("/responses"):
+        return Raw(200, _response(reply, texts[0]))
     completion = _chat_completion(reply, texts, seen)
     return Raw(200, _ollama_chat(completion) if seen.path.endswith("/api/chat") else completion)
 
@@ -312,6 +317,22 @@ def _ollama_chat(completion):
         "logprobs": choice["logprobs"] and choice["logprobs"]["content"],
         "prompt_eval_count": usage["prompt_tokens"],
         "eval_count": usage["completion_tokens"],
+    }
+
+
+def _response(say, text):
+    reason = {"length": "max_output_tokens"}.get(say.finish, say.finish)
+    cache = {"cached_tokens": say.cached_tokens, "cache_write_tokens": say.written_tokens}
+    return {
+        "object": "response",
+        "status": "completed" if reason == "stop" else "incomplete",
+        "incomplete_details": {"reason": reason},
+        "output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}],
+        "usage": {
+            "input_tokens": say.input_tokens,
+            "input_tokens_details": cache,
+            "output_tokens": say.output_tokens,
+        },
     }
 
 
