@@ -46,22 +46,31 @@ def as_strategy(value: StrategyLike) -> Strategy:
 
 
 class Config(Settings):
-    """Everything that a TOML file can hold."""
+    """Everything that a TOML file can hold.
+
+    Attributes:
+        agents: The models that reason.
+        judge: Gives the verdicts. By default the first agent does.
+        text_model: Plays the roles in VReST's `text_only`.
+        grader: Grades answers in `asynctree eval`, where a benchmark's own scorer is a model.
+        strategy: A name, a table of a name and options, or a `Strategy`.
+        variants: Strategies with options, under names that `strategy=` and `--strategy` accept.
+        budget: Limits for each question.
+        cache: Where calls are recorded. By default, nowhere.
+        prompts: Overrides of the built-in prompts.
+        seed: Another seed draws other samples.
+    """
 
     agents: tuple[Agent, ...] = ()
     judge: Agent | None = None
-    """Gives the verdicts. By default the first agent does."""
     text_model: Agent | None = None
-    """Plays the roles in VReST's `text_only`."""
     grader: Agent | None = None
-    """Grades answers in `asynctree eval`, where a benchmark's own scorer is a model."""
     strategy: Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)] = Field(
         default_factory=Auto
     )
     variants: dict[str, Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)]] = Field(
         default_factory=dict
     )
-    """Strategies with options, under names that `strategy=` and `--strategy` accept."""
     budget: Budget = Field(default_factory=Budget)
     cache: Cache | None = None
     prompts: Prompts = Field(default_factory=Prompts)

@@ -11,7 +11,12 @@ from .images import Picture
 
 @dataclass(frozen=True)
 class StepEvent:
-    """A node joined the tree."""
+    """A node joined the tree.
+
+    Attributes:
+        node: The new node.
+        usage: The spend so far.
+    """
 
     node: Node
     usage: Usage
@@ -19,7 +24,12 @@ class StepEvent:
 
 @dataclass(frozen=True)
 class ScoreEvent:
-    """A node was given its reward."""
+    """A node was given its reward.
+
+    Attributes:
+        node: The node, with its `reward`.
+        usage: The spend so far.
+    """
 
     node: Node
     usage: Usage
@@ -27,7 +37,13 @@ class ScoreEvent:
 
 @dataclass(frozen=True)
 class ToolEvent:
-    """A tool or an environment replied to a node's action."""
+    """A tool or an environment replied to a node's action.
+
+    Attributes:
+        node: The node, with its `observation`.
+        picture: What the tool showed, if anything.
+        usage: The spend so far.
+    """
 
     node: Node
     picture: Picture | None
@@ -36,7 +52,13 @@ class ToolEvent:
 
 @dataclass(frozen=True)
 class LeaderEvent:
-    """The answer that would be returned now, or its confidence, changed."""
+    """The answer that would be returned now, or its confidence, changed.
+
+    Attributes:
+        answer: The leading answer.
+        confidence: From 0 to 1.
+        usage: The spend so far.
+    """
 
     answer: str
     confidence: float
@@ -45,7 +67,12 @@ class LeaderEvent:
 
 @dataclass(frozen=True)
 class ResultEvent:
-    """The search ended."""
+    """The search ended.
+
+    Attributes:
+        result: What `solve` returns.
+        usage: The whole spend.
+    """
 
     result: Result[Any]
     usage: Usage

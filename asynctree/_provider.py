@@ -14,66 +14,89 @@ Finish = Literal["stop", "length", "refusal", "broken"]
 
 
 class Profile(Settings):
-    """What a model and its service can do. Wrong guesses are corrected from their replies."""
+    """What a model and its service can do. Wrong guesses are corrected from their replies.
+
+    Attributes:
+        n: The most samples in one request.
+        logprobs: The most alternatives listed for a token, or 0 if there are no logprobs.
+        length_field: The name of the length limit in a request's body.
+        sampling: Which of the sampling settings it takes.
+        stop: Whether it takes stop strings.
+        prefill: Whether it goes on from a reply that is started for it.
+        json_schema: Whether a reply can be held to a JSON Schema.
+        max_reply_tokens: The highest length limit. A reply that is cut off gets more room, up to
+            this.
+        verdict_tokens: The length limit when only the first token matters.
+        thinking: Whether the model reasons before it replies.
+        thinking_tokens: Room for that reasoning, added to the length limit.
+        thinking_off: Body fields that turn reasoning off: sent with verdicts, and always if not
+            `thinking`.
+        sampling_while_thinking: Whether temperature, top_p and logprobs are allowed while it
+            reasons.
+        reasons: Whether it writes out its reasoning when asked. If not, `auto` does not ask.
+        resolution: The longest side that it sees, in pixels, after its service has scaled an image
+            down.
+        patches: The most squares of 28 pixels that it sees of an image, where that is a limit too.
+        max_side: The most pixels along an image's longer side.
+        max_image_bytes: As base64.
+        max_images: The most images in one request.
+        native_tools: Whether tools are offered in the API's own field. If not, the model writes
+            calls as text.
+        box_scale: How it gives a place on an image: from 0 to this number, or in the pixels that it
+            sees.
+        y_first: Whether it gives y before x.
+        responses: When OpenAI's Responses API takes the place of Chat Completions.
+        cache_from: Mark prefixes of at least this many tokens for the service's prompt cache.
+        per_image: The most requests for one image that run at once.
+        priced_as: The service's name in genai-prices.
+    """
 
     n: PositiveInt = 1
-    """The most samples in one request."""
     logprobs: NonNegativeInt = 20
-    """The most alternatives listed for a token, or 0 if there are no logprobs."""
     length_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     sampling: tuple[Literal["temperature", "top_p", "seed"], ...] = ("temperature", "top_p", "seed")
     stop: bool = True
     prefill: bool = False
     json_schema: bool = False
-    """Whether a reply can be held to a JSON Schema."""
     max_reply_tokens: PositiveInt = 16384
-    """The highest length limit. A reply that is cut off gets more room, up to this."""
     verdict_tokens: PositiveInt = 1
-    """The length limit when only the first token matters."""
 
     thinking: bool = False
-    """Whether the model reasons before it replies."""
     thinking_tokens: PositiveInt = 8192
-    """Room for that reasoning, added to the length limit."""
     thinking_off: dict[str, Any] = Field(default_factory=dict)
-    """Body fields that turn reasoning off: sent with verdicts, and always if not `thinking`."""
     sampling_while_thinking: bool = True
-    """Whether temperature, top_p and logprobs are allowed while it reasons."""
 
     reasons: bool = True
-    """Whether it writes out its reasoning when asked. If not, `auto` does not ask."""
     resolution: int = Field(default=2048, ge=32)
-    """The longest side that it sees, in pixels, after its service has scaled an image down."""
     patches: PositiveInt | None = None
-    """The most squares of 28 pixels that it sees of an image, where that is a limit too."""
     max_side: int = Field(default=8000, ge=32)
     max_image_bytes: int = Field(default=10 * 2**20, ge=10_000)
-    """As base64."""
     max_images: PositiveInt = 20
 
     native_tools: bool = False
-    """Whether tools are offered in the API's own field. If not, the model writes calls as text."""
     box_scale: PositiveInt | Literal["pixels"] = 100
-    """How it gives a place on an image: from 0 to this number, or in the pixels that it sees."""
     y_first: bool = False
-    """Whether it gives y before x."""
     responses: Literal["never", "for_tools", "always"] = "never"
-    """When OpenAI's Responses API takes the place of Chat Completions."""
 
     cache_from: PositiveInt | None = None
-    """Mark prefixes of at least this many tokens for the service's prompt cache."""
     per_image: PositiveInt | None = None
-    """The most requests for one image that run at once."""
     priced_as: str | None = None
-    """The service's name in genai-prices."""
 
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation.
+
+    Attributes:
+        role: Who speaks.
+        parts: Text and pictures, in order.
+        turn: For a reply with native tool calls: their ids as `calls`, and `Completion.turn` as
+            `said`.
+    """
+
     role: Literal["user", "assistant"]
     parts: tuple[str | Picture, ...]
     turn: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    """For a reply with native tool calls: their ids as `calls`, and `Completion.turn` as `said`."""
 
     @property
     def text(self) -> str:
@@ -82,7 +105,28 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
-    """One call. It holds only what `profile` allows, so send every field that is set."""
+    """One call. It holds only what `profile` allows, so send every field that is set.
+
+    Attributes:
+        messages: The conversation.
+        max_tokens: The length limit of each sample.
+        n: How many samples.
+        temperature: 0 is greedy.
+        top_p: The share of probability to sample from.
+        seed: Sample i should use `seed + i`.
+        stop: Strings that end a sample.
+        prefill: The start of the reply, for the model to continue.
+        schema: A JSON Schema that the reply must follow.
+        logprobs: Report each token's log-probability, and this many alternatives for the first
+            token.
+        body: More fields for the request's body.
+        shared: How many parts of the first message other requests share, if a prompt cache would
+            pay.
+        profile: What the model is thought to support.
+        tools: Each has a `name`, a `description` and `parameters`. Only with
+            `profile.native_tools`.
+        may_call: If not, the tools are there only because earlier turns called them.
+    """
 
     messages: tuple[Message, ...]
     max_tokens: int
@@ -90,23 +134,15 @@ class Request:
     temperature: float | None = None
     top_p: float | None = None
     seed: int | None = None
-    """Sample i should use `seed + i`."""
     stop: tuple[str, ...] = ()
     prefill: str = ""
-    """The start of the reply, for the model to continue."""
     schema: dict[str, Any] | None = None
-    """A JSON Schema that the reply must follow."""
     logprobs: int = 0
-    """Report each token's log-probability, and this many alternatives for the first token."""
     body: dict[str, Any] = field(default_factory=dict)
-    """More fields for the request's body."""
     shared: int | None = None
-    """How many parts of the first message other requests share, if a prompt cache would pay."""
     profile: Profile = field(default_factory=Profile)
     tools: tuple[dict[str, Any], ...] = ()
-    """Each has a `name`, a `description` and `parameters`. Only with `profile.native_tools`."""
     may_call: bool = True
-    """If not, the tools are there only because earlier turns called them."""
 
     @property
     def text(self) -> str:
@@ -127,36 +163,48 @@ class ToolCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Completion:
-    """One sample, as the service gave it."""
+    """One sample, as the service gave it.
+
+    Attributes:
+        text: What the model wrote.
+        finish: Only a reply that came to its own `stop` can vote. `broken` is any end but the
+            others.
+        logprob: The sum over all its tokens.
+        first_token: The likeliest first tokens and their log-probabilities.
+        thought: Whether the service reported reasoning apart from the text.
+        reasoning: That reasoning, if it was given. Some servers file the reply itself there.
+        turn: With `calls`, the reply as JSON data in the form that the service wants back.
+    """
 
     text: str
     finish: Finish = "stop"
-    """Only a reply that came to its own `stop` can vote. `broken` is any end but the others."""
     logprob: float | None = None
-    """The sum over all its tokens."""
     first_token: Sequence[tuple[str, float | None]] | None = None
-    """The likeliest first tokens and their log-probabilities."""
     thought: bool = False
-    """Whether the service reported reasoning apart from the text."""
     reasoning: str = ""
-    """That reasoning, if it was given. Some servers file the reply itself there."""
     calls: Sequence[ToolCall] = ()
     turn: Any = field(default=None, repr=False)
-    """With `calls`, the reply as JSON data in the form that the service wants back."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """Up to `n` completions. Token counts are estimated where they are None."""
+    """Up to `n` completions. Token counts are estimated where they are None.
+
+    Attributes:
+        completions: The samples.
+        input_tokens: All of them, cached or not.
+        output_tokens: Over all the samples, thinking included.
+        cached_tokens: Input tokens read from the service's prompt cache.
+        cache_write_tokens: Input tokens written to it.
+        cost: In US dollars, where the service says what it charged.
+    """
 
     completions: Sequence[Completion]
     input_tokens: int | None = None
-    """All of them, cached or not."""
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     cost: float | None = None
-    """In US dollars, where the service says what it charged."""
 
     @property
     def tokens(self) -> int:

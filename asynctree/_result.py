@@ -12,25 +12,36 @@ T = TypeVar("T")
 
 
 class Result(BaseModel, Generic[T]):
-    """An answer, and the search that led to it."""
+    """An answer, and the search that led to it.
+
+    Attributes:
+        version: The version of this format.
+        question: As it was asked.
+        strategy: The name of the strategy that ran.
+        answer: What the model said, less markup. With `choices`, the text of one.
+        value: The answer as `answer_type`, or as text if none was given.
+        confidence: From 0 to 1. It ranks answers, and is not calibrated.
+        steps: The chosen chain.
+        votes: The weight behind each answer, heaviest first.
+        stop_reason: Why the search ended, such as the budget's key that ran out.
+        notes: What went less well than planned: failed samples, dropped agents, an unsuitable
+            judge.
+        tree: Every node of the search.
+        usage: What it spent.
+    """
 
     model_config = ConfigDict(defer_build=True)
 
     version: Literal[1] = 1
-    """The version of this format."""
     question: str
     strategy: str
     answer: str
     value: T
-    """The answer as `answer_type`, or as text if none was given."""
     confidence: float
     steps: list[Node]
-    """The chosen chain."""
     votes: dict[str, float]
-    """The weight behind each answer, heaviest first."""
     stop_reason: StopReason
     notes: list[str]
-    """What went less well than planned: failed samples, dropped agents, an unsuitable judge."""
     tree: Tree
     usage: Usage
 

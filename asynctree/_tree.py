@@ -26,40 +26,51 @@ class Source:
 
 @dataclass(slots=True)
 class Node:
-    """One piece of reasoning, and what the search has learned about it."""
+    """One piece of reasoning, and what the search has learned about it.
+
+    Attributes:
+        id: Its index in the tree's `nodes`.
+        parent: Its parent's id. The root has none.
+        depth: 0 for the root.
+        kind: The question, one step, the rest of a chain, a thought with its action, or a view.
+        text: What the model wrote.
+        agent: The agent that proposed it first.
+        answer: The answer to the original question, on a node that ends a chain.
+        count: How many samples proposed it.
+        lost: How many samples drawn to continue it failed, refused, were cut off or did not fit.
+        logprob: The highest log-probability of the replies that proposed it, where the model gave
+            one.
+        reward: Its own score. Backpropagation never changes it.
+        verdicts: The scores that make up the reward.
+        method: How the verdicts were read.
+        value: The backed-up score.
+        visits: How many rollouts have passed through it.
+        pheromone: Its trail, under `pheromone`.
+        observation: What a tool or an environment replied to the action.
+        image: The key of the picture that came with the observation.
+        source: The part of an image that it looks at.
+        children: Their ids.
+    """
 
     id: int
     parent: int | None
     depth: int
     kind: Kind
-    """The question, one step, the rest of a chain, a thought with its action, or a view."""
     text: str
     agent: str | None = None
-    """The agent that proposed it first."""
     answer: str | None = None
-    """The answer to the original question, on a node that ends a chain."""
     count: int = 1
-    """How many samples proposed it."""
     lost: int = 0
-    """How many samples drawn to continue it failed, refused, were cut off or did not fit."""
     logprob: float | None = None
-    """The highest log-probability of the replies that proposed it, where the model gave one."""
     reward: float | None = None
-    """Its own score. Backpropagation never changes it."""
     verdicts: dict[str, float] = field(default_factory=dict)
-    """The scores that make up the reward."""
     method: Literal["logprobs", "stated", "custom"] | None = None
-    """How the verdicts were read."""
     value: float | None = None
-    """The backed-up score."""
     visits: int = 0
     pheromone: float | None = None
     observation: str | None = None
-    """What a tool or an environment replied to the action."""
     image: str | None = None
-    """The key of the picture that came with the observation."""
     source: Source | None = None
-    """The part of an image that it looks at."""
     children: list[int] = field(default_factory=list)
 
     @property
@@ -70,7 +81,11 @@ class Node:
 
 @dataclass(slots=True)
 class Tree:
-    """Nodes in the order in which they were added. A node's `id` is its index."""
+    """Nodes in the order in which they were added. A node's `id` is its index.
+
+    Attributes:
+        nodes: The root comes first.
+    """
 
     nodes: list[Node]
 

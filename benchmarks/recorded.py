@@ -65,5 +65,5 @@ async def main(args):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("replies", type=Path)
-    parser.add_argument("--orders", type=int, default=10)
+    parser.add_argument("--orders", type=int, default=5)
     asyncio.run(main(parser.parse_args()))

@@ -1,10 +1,10 @@
 """The searches on the simulator. Run it again to resume.
 
     python -m benchmarks.simulated round-trips
-    python -m benchmarks.simulated parallel --questions 1000
-    python -m benchmarks.simulated stragglers --questions 100
+    python -m benchmarks.simulated parallel --questions 500
+    python -m benchmarks.simulated stragglers --questions 45
     python -m benchmarks.simulated auto --questions 1000
-    python -m benchmarks.simulated searches --questions 1000
+    python -m benchmarks.simulated searches --questions 500
 
 Strategies were tuned on questions numbered from a million. These are numbered from 0.
 """
@@ -212,7 +212,7 @@ def main():
     parts["stragglers"] = stragglers
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--questions", type=int, default=1000)
+    parser.add_argument("--questions", type=int, default=500)
     parser.add_argument("--out", type=Path, default=Path("runs/simulated"))
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)

@@ -62,7 +62,9 @@ class Reader:
             found = statement(reply)  # the restatement settled nothing
             if found.contested:
                 return None
-        return self._fit(found, restated=True)
+        answer = self._fit(found, restated=True)
+        is_number = self.type in (int, float) and not self.choices
+        return None if answer and is_number and _has_new_digits(answer, reply) else answer
 
     def worth_restating(self, reply: str) -> bool:
         """Whether a reply that could not be read may hold an answer.
@@ -99,13 +101,15 @@ class Reader:
         return str(self.value(answer)) if self.kind else canonical(answer)
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of a restatement. It allows null, so that it forces no guess."""
-        answer: dict[str, Any] = {"type": _JSON_TYPES.get(self.type, "string")}
+        """The JSON Schema of a restatement. It allows any text and null, so it forces no guess."""
+        kinds: list[dict[str, Any]] = [{"type": "string"}, {"type": "null"}]
         if self.choices:
-            answer = {"type": "string", "enum": list(dict.fromkeys(self.choices))}
+            kinds.insert(0, {"type": "string", "enum": list(dict.fromkeys(self.choices))})
+        elif self.type in _JSON_TYPES:
+            kinds.insert(0, {"type": _JSON_TYPES[self.type]})
         return {
             "type": "object",
-            "properties": {"answer": {"anyOf": [answer, {"type": "null"}]}},
+            "properties": {"answer": {"anyOf": kinds}},
             "required": ["answer"],
             "additionalProperties": False,
         }
@@ -129,6 +133,12 @@ class Reader:
         if self.type is int:
             return separator == "." or (separator == "," and not restated)
         return self.type is float and separator == ","
+
+
+def _has_new_digits(answer: str, reply: str) -> bool:
+    """A restatement may move the point or add zeros. Other digits are the model's invention."""
+    said, restated = ("".join(filter(str.isdecimal, text)) for text in (reply, answer))
+    return said.isascii() and bool(said) and restated.strip("0") not in said
 
 
 def _allowed_values(answer_type: Any) -> dict[str, Any]:

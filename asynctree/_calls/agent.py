@@ -62,39 +62,49 @@ def _urls(value: object) -> tuple[str, ...]:
 
 
 class Agent(Settings):
-    """One model. Only `model` is needed."""
+    """One model. Only `model` is needed.
+
+    Attributes:
+        model: `provider:model`, or your own adapter.
+        name: How results name it.
+        base_url: One URL, or several replicas of one model.
+        api_key_env: The name of the environment variable that holds the key.
+        cache_id: Stands in for `base_url` in cache keys, for an endpoint that moves.
+        max_concurrency: The most requests at once.
+        requests_per_minute: A limit to keep to. Without one, the rate is learned from 429s.
+        tokens_per_minute: The same for tokens.
+        timeout: Seconds for one request.
+        retries: Further tries after a failure. Waiting out a rate limit or a restart uses up none.
+        backoff: The longest first wait between tries, in seconds. It doubles up to 32 times that.
+        max_wait: The most seconds to wait out a rate limit or a restart in which nothing is
+            answered.
+        headers: Sent with every request.
+        extra_body: Fields for every request's body. They win over asynctree's own.
+        options: Settings of the adapter itself, such as the local model's `device`.
+        profile: Fields of `Profile` that override the service's own.
+        price: What its tokens cost, where genai-prices does not know.
+    """
 
     model: Annotated[str | Provider, PlainValidator(_check_model)]
-    """`provider:model`, or your own adapter."""
     name: str | None = None
-    """How results name it."""
     base_url: Annotated[Sequence[str], PlainValidator(_urls)] = Field(default=(), repr=False)
-    """One URL, or several replicas of one model."""
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    """The name of the environment variable that holds the key."""
     cache_id: str | None = None
-    """Stands in for `base_url` in cache keys, for an endpoint that moves."""
 
     max_concurrency: PositiveInt = 64
     requests_per_minute: PositiveInt | None = None
     tokens_per_minute: PositiveInt | None = None
     timeout: PositiveFloat = 300
-    """Seconds for one request."""
     retries: NonNegativeInt = 8
-    """Further tries after a failure. Waiting out a rate limit or a restart uses up none."""
     backoff: NonNegativeFloat = 0.25
-    """The longest first wait between tries, in seconds. It doubles up to 32 times that."""
     max_wait: PositiveFloat = 180
-    """The most seconds to wait out a rate limit or a restart in which nothing is answered."""
 
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
     options: dict[str, Any] = Field(default_factory=dict)
-    """Settings of the adapter itself, such as the local model's `device`."""
     profile: Annotated[dict[str, Any] | Profile, PlainValidator(_overrides)] = Field(
         default_factory=dict
     )
-    """Fields of `Profile` that override the service's own."""
     price: Price | None = None
 
     @model_validator(mode="before")

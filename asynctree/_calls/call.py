@@ -37,26 +37,34 @@ class Offer:
 
 @dataclass(frozen=True)
 class Call:
-    """A prompt and its settings. Recordings are keyed on this, above any adapting to a server."""
+    """A prompt and its settings. Recordings are keyed on this, above any adapting to a server.
+
+    Attributes:
+        messages: The first message opens with the images and the text that all of a run's calls
+            share.
+        max_tokens: The first length limit of the reply.
+        temperature: 0 is greedy.
+        top_p: The share of probability to sample from.
+        stop: Strings that end the reply, where the service takes them.
+        prefill: A hint, like `stop`: the reply must be readable when the service takes neither.
+        schema: A JSON Schema for the reply. It is a hint too, and takes the place of `prefill`.
+        logprob: Also report how likely the reply was, where the service can.
+        verdict: Read a Yes or No from the reply, by this method if possible.
+        if_stated: Added to the prompt of a verdict that has to be stated.
+        offer: It is no part of the key, since the prompt says the same.
+    """
 
     messages: tuple[Message, ...]
-    """The first message opens with the images and the text that all of a run's calls share."""
     max_tokens: int
     temperature: float = 0
     top_p: float = 1
     stop: tuple[str, ...] = ()
     prefill: str = ""
-    """A hint, like `stop`: the reply must be readable when the service takes neither."""
     schema: dict[str, Any] | None = None
-    """A JSON Schema for the reply. It is a hint too, and takes the place of `prefill`."""
     logprob: bool = False
-    """Also report how likely the reply was, where the service can."""
     verdict: Method | None = None
-    """Read a Yes or No from the reply, by this method if possible."""
     if_stated: str = ""
-    """Added to the prompt of a verdict that has to be stated."""
     offer: Offer | None = None
-    """It is no part of the key, since the prompt says the same."""
 
     def describe(self) -> dict[str, Any]:
         """The call as readable JSON, with a key in place of each image."""
@@ -89,20 +97,30 @@ class SampleUsage:
 
 @dataclass(frozen=True)
 class Sample:
-    """One reply from a model, without its thinking."""
+    """One reply from a model, without its thinking.
+
+    Attributes:
+        text: What the model wrote.
+        finish: Why it ended.
+        logprob: The log-probability of the whole reply, if it was asked for and given.
+        yes: For a verdict, the probability of Yes. None if the model gave neither word.
+        no: The probability of No.
+        method: How the verdict was read.
+        note: Something that the user should hear about this model.
+        bill: The tokens and time that it took.
+        turn: After a native tool call, the `Message.turn` that gives its thinking back to the
+            service.
+    """
 
     text: str
     finish: Finish = "stop"
     logprob: float | None = None
     yes: float | None = None
-    """For a verdict, the probability of Yes. None if the model gave neither word."""
     no: float | None = None
     method: Method | None = None
     note: str | None = None
-    """Something that the user should hear about this model."""
     bill: SampleUsage = field(default_factory=SampleUsage)
     turn: dict[str, Any] | None = field(default=None, repr=False)
-    """After a native tool call, the `Message.turn` that gives its thinking back to the service."""
 
 
 @dataclass(frozen=True)

@@ -21,18 +21,21 @@ COUNTED: tuple[Limit, ...] = ("requests", "samples", "tokens", "usd")
 
 
 class Budget(Settings):
-    """Limits for one question. At any of them, the best answer so far is returned."""
+    """Limits for one question. At any of them, the best answer so far is returned.
+
+    Attributes:
+        samples: Model replies, cached or not.
+        tokens: Input and output, cached or not.
+        requests: Requests sent, retries included.
+        usd: Dollars. A request whose bill never came counts at the most that it could have cost.
+        seconds: From the call to its return.
+    """
 
     samples: PositiveInt | None = None
-    """Model replies, cached or not."""
     tokens: PositiveInt | None = None
-    """Input and output, cached or not."""
     requests: PositiveInt | None = None
-    """Requests sent, retries included."""
     usd: PositiveFloat | None = None
-    """Dollars. A request whose bill never came counts at the most that it could have cost."""
     seconds: PositiveFloat | None = None
-    """From the call to its return."""
 
 
 class Exhausted(Exception):

@@ -6,7 +6,14 @@ from .._settings import Settings
 
 
 class Price(Settings):
-    """US dollars for a million tokens. The cache rates default to `input`."""
+    """US dollars for a million tokens. The cache rates default to `input`.
+
+    Attributes:
+        input: For the prompt.
+        output: For the reply, thinking included.
+        cached_input: For tokens read from the service's prompt cache.
+        cache_write: For tokens written to it.
+    """
 
     input: NonNegativeFloat
     output: NonNegativeFloat

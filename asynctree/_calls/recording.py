@@ -28,12 +28,17 @@ _MAX_COMPARED = 20_000
 
 
 class Cache(Settings):
-    """Where calls are recorded: a folder, or a readable JSON Lines file."""
+    """Where calls are recorded: a folder, or a readable JSON Lines file.
+
+    Attributes:
+        dir: A folder, which processes can share.
+        file: A JSON Lines file, in place of `dir`.
+        mode: `record` reads, else calls and stores. `replay` never calls.
+    """
 
     dir: Path = Path(".asynctree")
     file: Path | None = None
     mode: Literal["record", "replay"] = "record"
-    """`record` reads, else calls and stores. `replay` never calls."""
 
     @model_validator(mode="before")
     @classmethod

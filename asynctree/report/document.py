@@ -159,7 +159,7 @@ def _answer(result: Answered) -> Html:
 
 
 def _found(result: Answered) -> Content:
-    return result.source and tag("p", f"Found in {result.source}.", class_="quiet")
+    return tag("p", f"Found in {result.source}.", class_="quiet") if result.source else None
 
 
 def _votes(result: Answered) -> Html:

@@ -462,3 +462,14 @@ async def test_what_still_does_not_fit_does_not_vote(chart, answer_type, misfit,
 async def test_an_unusable_type_or_choice_list_is_refused(chart, options):
     with pytest.raises(ConfigError, match=next(iter(options))):
         await vote(chart, ["1"], **options)
+
+
+async def test_a_restatement_cannot_bring_a_number_that_was_never_said(chart):
+    reply = "The answer is 58 bicycles."
+
+    with pytest.raises(NoAnswerError, match="58 bicycles"):
+        await vote(chart, [reply], {reply: 1000000000}, answer_type=int)
+
+
+def test_the_schema_lets_a_reply_that_does_not_fit_be_said_again():
+    assert {"type": "string"} in Reader(answer_type=int).schema()["properties"]["answer"]["anyOf"]

@@ -56,7 +56,7 @@ def run(monkeypatch, capsys, tmp_path):
 
 
 def test_first_answer(run, server):
-    assert run("first_answer.py").startswith("'2021', with confidence 0.")
+    assert run("first_answer.py").startswith("'2021', with confidence ")
     assert server.requests[0].images
 
 

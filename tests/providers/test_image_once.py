@@ -136,7 +136,7 @@ async def test_a_miss_counts_against_a_budget_of_requests():
 
     result, requests = await ask(script, Vote(samples=5), budget=Budget(requests=3), **settings)
 
-    assert (len(requests), result.votes) == (3, {"42": 2})
+    assert (len(requests), result.votes) == (3, {"42": 1})  # the short call, a miss and a vote
 
 
 async def test_a_call_that_fails_in_another_way_gets_its_data_in_the_end():
