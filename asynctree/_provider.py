@@ -173,6 +173,7 @@ class Completion:
         first_token: The likeliest first tokens and their log-probabilities.
         thought: Whether the service reported reasoning apart from the text.
         reasoning: That reasoning, if it was given. Some servers file the reply itself there.
+        calls: The tools that it called natively.
         turn: With `calls`, the reply as JSON data in the form that the service wants back.
     """
 

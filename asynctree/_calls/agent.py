@@ -146,6 +146,14 @@ class Agent(Settings):
     def model_name(self) -> str:
         return self.model.partition(":")[2] if isinstance(self.model, str) else ""
 
+    @property
+    def length_limit(self) -> int | None:
+        """The limit on a reply that `extra_body` sets, under any service's name for it."""
+        options = self.extra_body.get("options")
+        fields = {**self.extra_body, **(options if isinstance(options, dict) else {})}
+        limits = map(fields.get, ("num_predict", "max_completion_tokens", "max_tokens"))
+        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+
     def replicas(self) -> list[Self]:
         """This agent once for each of its URLs."""
         return [self.model_copy(update={"base_url": (url,)}) for url in self.base_url] or [self]

@@ -55,7 +55,8 @@ class ModelClient:
         providers = dict(zip(_distinct(urls), self._providers, strict=False))
         shared = shared_endpoint(agent, model, list(providers), getattr(first, "account", ""))
         send = Send(agent, shared, providers, self.fitter)
-        below = MoreRoom(Retry(send, agent), self.fitter)
+        retry = Retry(send, agent)
+        below = retry if agent.length_limit else MoreRoom(retry, self.fitter)
         self.sample = SampleCache(below, self.fitter.per_request, agent.max_concurrency).sample
         self.price = send.price
 

@@ -113,6 +113,7 @@ class Send:
         """The request as sent, since a tight budget may lower `n` or the length, and its reply."""
         agent, replicas = self._agent, self._endpoint.replicas
         held = self._reservation(job, request, await self.price())
+        held.is_copy = bool(copy_to)
         turn = nullcontext() if copy_to else (await self._turns.get()).take(request)
         # A replica that hangs may hold every slot, so a copy to another shares its original's.
         slots = 0 if copy_to and copy_to is not race.home else 1
@@ -135,9 +136,8 @@ class Send:
         return request, reply
 
     def _reservation(self, job: Job, request: Request, price: Price | None) -> Reservation:
-        body = self._agent.extra_body
         most, least = request.max_tokens, min(job.call.max_tokens, request.max_tokens)
-        if isinstance(length := body.get("max_completion_tokens", body.get("max_tokens")), int):
+        if length := self._agent.length_limit:
             most = least = length  # it wins over ours
         return Reservation(request.messages, self._estimator, price, request.n, most, least)
 

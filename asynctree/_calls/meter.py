@@ -56,6 +56,8 @@ class Reservation:
     max_tokens: int
     """For each sample. The meter may lower it, but not below `min_tokens`."""
     min_tokens: int
+    is_copy: bool = False
+    """Whether it stands in for a slow request, and so must not wait for that one."""
     cut_by: Limit | None = None
     """The limit that lowered it."""
     sent: bool = False
@@ -195,6 +197,8 @@ class Meter:
         estimator = reservation.estimator
         if not self.caps.keys() & {"tokens", "usd"} or estimator.has_seen(reservation.messages):
             return False
+        if reservation.is_copy:
+            return False
         peers = (one for one in self._held if one.estimator is estimator)
         return any(not estimator.has_seen(one.messages) for one in peers)
 
@@ -263,7 +267,8 @@ def _bill_of(error: ProviderError | None) -> Reply | None:
 
 
 def _was_turned_away(error: ProviderError) -> bool:
-    """Whether no model can have worked on the request. After a timeout or a 5xx, one may have."""
-    if error.tokens == (0, 0) or error.fatal:
-        return True
-    return error.status is not None and 300 <= error.status < 500 and error.status != 408
+    """Whether no model can have worked on the request. After a timeout or a 500, one may have."""
+    if error.status == 408:
+        return False
+    refused = error.status == 503 or 300 <= (error.status or 0) < 500
+    return refused or error.fatal or error.tokens == (0, 0)

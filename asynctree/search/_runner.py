@@ -17,7 +17,7 @@ from .._settings import digest
 from .._usage import Limit, Spend, StopReason
 from ..errors import NoAnswerError
 from ._session import Session
-from ._short import ShortAnswer, ask_directly, could_be_crowded_out
+from ._short import ShortAnswer, ask_directly, could_be_crowded_out, restore_sources
 from .run import Run, Tally
 from .strategy import Strategy
 from .team import Team
@@ -70,6 +70,7 @@ class Runner:
         session.full.seconds = run._ledger.seconds
         usage = session.usage()
         usage.seconds = seconds
+        restore_sources(run)
         chosen = self.chosen or (self._short and self._short.adopt(run))
         if not chosen or chosen.winner.answer is None:
             reason = run.stop_reason or "finished"

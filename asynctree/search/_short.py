@@ -81,7 +81,18 @@ async def affordable(task: Task, budget: Budget, price: Price | None) -> Task:
     scale = math.sqrt(room / 2 / images)
     sides = [max(int(scale * max(one.size)), _LEAST_SIDE) for one in task.pictures]
     pairs = zip(task.pictures, sides, strict=True)
-    return replace(task, pictures=tuple([await one.fit(side, _ANY_BYTES) for one, side in pairs]))
+    shrunk = [await one.fit(side, _ANY_BYTES) for one, side in pairs]
+    return replace(task, pictures=tuple(shrunk), sizes=tuple(one.size for one in task.pictures))
+
+
+def restore_sources(run: Run) -> None:
+    """Put boxes that were found in shrunk images into the pixels of the user's own."""
+    for node in run.tree.nodes if run.task.sizes else ():
+        if source := node.source:
+            index = source.image - 1
+            scale = max(run.task.sizes[index]) / max(run.task.pictures[index].size)
+            left, top, right, bottom = (round(edge * scale) for edge in source.box)
+            node.source = replace(source, box=(left, top, right, bottom))
 
 
 def _call(task: Task) -> Call:

@@ -22,6 +22,7 @@ class Task:
         prompts: The templates, with the config's overrides.
         environment: A puzzle to act in, if any.
         figure_source: The code that drew a geometry figure, if any.
+        sizes: The images' own sizes, if `pictures` were shrunk to fit a budget.
     """
 
     pictures: tuple[Picture, ...]
@@ -30,6 +31,7 @@ class Task:
     prompts: Prompts
     environment: Environment | None = None
     figure_source: str | None = None
+    sizes: tuple[tuple[int, int], ...] = ()
 
     @cached_property
     def text(self) -> str:

@@ -73,7 +73,7 @@ class Auto(Strategy):
         ballots = _ballots(run)
         if ballots and not _only_guesses(run):
             return tally(run, ballots)
-        return _ZOOM.decide(run)
+        return _ZOOM.decide(run) or by_likelihood(run, run.tree.answered())
 
     async def _zoom(self, run: Run) -> Node | None:
         """Where panels are too small to read, find the one that the question is about."""
@@ -140,9 +140,17 @@ def _looking_at(run: Run, view: Node | None) -> Iterator[None]:
         yield
     finally:
         run.task = task
-    for node in run.tree.children(run.tree.root) if view else ():
-        if view and node.kind != "view":
-            node.source = node.source or view.source
+    if view:
+        _credit(run, view)
+
+
+def _credit(run: Run, view: Node) -> None:
+    """An attempt that agrees with a view found its answer there."""
+    key = run.task.reader.key
+    found = {key(end.answer) for end in run.tree.children(view) if end.answer is not None}
+    for end in run.tree.children(run.tree.root):
+        if end.answer is not None and key(end.answer) in found:
+            end.source = view.source
 
 
 def _ballots(run: Run) -> list[Ballot]:
@@ -170,7 +178,8 @@ def _is_alone(run: Run) -> bool:
 
 def _only_guesses(run: Run) -> bool:
     """Bare answers with nobody else to ask: drawing more of them would find the same."""
-    return _is_alone(run) and is_terse(run)
+    acted = any(node.kind == "action" for node in run.tree.nodes)
+    return _is_alone(run) and is_terse(run) and not acted
 
 
 def _is_sure(chosen: Tally | None) -> bool:

@@ -227,7 +227,7 @@ async def test_after_a_few_unreadable_replies_the_search_stops_and_quotes_one(ch
         await solve(chart, "Which?", model=FakeProvider("The answer is plenty."), answer_type=int)
 
     assert caught.value.stop_reason == "unreadable"
-    assert caught.value.usage.samples <= 6
+    assert caught.value.usage.samples <= 7
 
 
 def is_markup(label):

@@ -181,7 +181,7 @@ async def test_recording_again_does_not_spend_the_budget_again(chart, tmp_path, 
 
 
 async def test_a_budget_that_an_outage_used_up_is_tried_again(chart, tmp_path):
-    with Server(in_turn(error(503), error(503), Say())) as server:
+    with Server(in_turn(error(500), error(500), Say())) as server:
         setup = {"model": server.agent(), "cache": tmp_path, "budget": Budget(requests=2)}
         with pytest.raises(NoAnswerError, match="`requests` ran out"):
             await solve(chart, "?", strategy="cot", **setup)

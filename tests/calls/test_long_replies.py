@@ -4,7 +4,16 @@ import random
 
 import pytest
 
-from asynctree import Budget, Completion, NoAnswerError, Profile, ProviderError, Solver, solve
+from asynctree import (
+    Agent,
+    Budget,
+    Completion,
+    NoAnswerError,
+    Profile,
+    ProviderError,
+    Solver,
+    solve,
+)
 from asynctree.strategies import Vote
 from asynctree.testing import FakeProvider
 
@@ -98,3 +107,14 @@ async def test_a_verdict_is_not_read_from_thinking_that_was_cut_off(chart):
     result = await solve(chart, "Which?", model=model, strategy="best-of-n")
 
     assert result.steps[0].reward == pytest.approx(0.1)
+
+
+async def test_a_limit_in_the_extra_body_is_final(chart):
+    model = FakeProvider(reasoning)
+
+    with pytest.raises(NoAnswerError, match="cut off"):
+        await solve(
+            chart, "?", model=Agent(model=model, extra_body={"max_tokens": 50}), strategy="cot"
+        )
+
+    assert [request.max_tokens for request in model.requests] == [50]

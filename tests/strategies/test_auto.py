@@ -189,3 +189,16 @@ async def test_the_early_stop_saves_samples_and_is_off_unless_asked_for(chart, s
 
     assert (full.stop_reason, early.stop_reason, early.answer) == ("finished", "confident", "42")
     assert early.usage.samples < full.usage.samples
+
+
+async def test_long_arithmetic_is_still_pooled_by_probability(chart):
+    model = calculator(likely("20.", 0.6), likely("31 + 58 + 12 + 4 + 5 + 7) / 6", 0.01))
+
+    assert (await solve(chart, "What is the mean?", model=model)).answer == "20"
+
+
+async def test_a_chain_that_looked_closer_is_not_lost_to_a_bare_guess(chart):
+    first = cycle(['{"tool": "crop", "box": [0, 0, 500, 500]}', likely("17", 0.4)])
+    model = FakeProvider(lambda one: likely("42", 0.99) if one.pictures[1:] else next(first))
+
+    assert (await solve(chart, "Which?", model=model)).answer == "42"

@@ -27,7 +27,7 @@ def page(count=4, marked=2, style="grid"):
 
 
 def has_mark(picture):
-    return MARK in {colour for _, colour in picture.open().getcolors(2**24)}
+    return MARK in {colour for _, colour in picture.open().reduce(4).getcolors(2**20)}
 
 
 def is_close(request):
@@ -149,3 +149,14 @@ async def test_it_replays(tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (3, 4000), (4000, 2)])
 def test_an_odd_image_has_no_panels(size):
     assert Layout(load_picture(Image.effect_noise(size, 90)).open()).panels(32) == []
+
+
+async def test_a_box_is_in_the_users_pixels_though_a_budget_shrank_the_image():
+    image, box = page(marked=3)
+    large, box = image.resize((2 * image.width, 2 * image.height)), [2 * edge for edge in box]
+    model = reader(profile=Profile(resolution=600, reasons=False))
+
+    result = await solve(large, "?", model=model, strategy="zoom", budget=Budget(tokens=5000))
+
+    assert "shrunk" in result.notes[0]
+    assert max(node.source.box[2] for node in result.tree.nodes if node.source) > box[2] - 150
