@@ -87,7 +87,7 @@ def is_terse(run: Run) -> bool:
     A short reply with no log-probability does not count: hidden thinking may have preceded it.
     """
     replies = [one for one in run.tree.children(run.tree.root) if one.kind == "chain"]
-    bare = [r for r in replies if r.logprob is not None and len(r.text.split()) <= _TERSE_WORDS]
+    bare = [r for r in replies if r.logprob is not None and _words(r.text) <= _TERSE_WORDS]
     return len(run.team.agents) == 1 and 2 * _weight(by_count(bare)) > _weight(by_count(replies))
 
 
@@ -129,6 +129,11 @@ def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
 def _representative(group: Sequence[Ballot], preferred: Node | None = None) -> Node:
     """The chain that stands for a group."""
     return max(group, key=lambda ballot: (ballot[0] is preferred, ballot[1]))[0]
+
+
+def _words(text: str) -> int:
+    """Numbers and signs do not count: a long sum is not reasoning."""
+    return sum(any(map(str.isalpha, token)) for token in text.split())
 
 
 def _weight(ballots: Sequence[Ballot]) -> float:

@@ -63,5 +63,5 @@ def _add_value(run: Run, parent: Node, sample: Sample) -> None:
     written = written if "e" in written else written.rstrip("0").removesuffix(".")
     if (answer := run.task.reader.read(written)) is None:
         return
-    text, agent = f"{expression.replace(' ', '')} = {written}", run.team.agents[0]
+    text, agent = f"{expression} = {written}", run.team.agents[0]
     run.grow(parent, "chain", text, agent, answer=answer, logprob=sample.logprob)

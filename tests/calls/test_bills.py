@@ -186,3 +186,20 @@ async def test_a_budget_that_an_outage_used_up_is_tried_again(chart, tmp_path):
         with pytest.raises(NoAnswerError, match="`requests` ran out"):
             await solve(chart, "?", strategy="cot", **setup)
         assert (await solve(chart, "?", strategy="cot", **setup)).answer == "42"
+
+
+async def test_every_timeout_is_charged(chart):
+    async def hang(_):
+        await asyncio.sleep(60)
+
+    with Server(hang) as server, pytest.raises(NoAnswerError) as raised:
+        await solve(chart, "?", model=server.agent(timeout=0.05), strategy="cot")
+    usage = raised.value.usage
+    assert usage.estimated.requests == usage.requests > 1
+
+
+async def test_waiting_for_a_server_to_load_costs_no_tokens(chart):
+    with Server(in_turn(*[error(503, "Loading model")] * 4, Say())) as server:
+        budget = Budget(tokens=2000)
+        result = await solve(chart, "?", model=server.agent(), strategy="cot", budget=budget)
+    assert (result.answer, result.usage.estimated) == ("42", None)

@@ -198,7 +198,7 @@ async def test_long_arithmetic_is_still_pooled_by_probability(chart):
 
 
 async def test_a_chain_that_looked_closer_is_not_lost_to_a_bare_guess(chart):
-    first = cycle(['{"tool": "crop", "box": [0, 0, 500, 500]}', likely("17", 0.4)])
+    first = cycle(['{"tool": "crop", "box": [0, 0, 50, 50]}', likely("17", 0.4)])
     model = FakeProvider(lambda one: likely("42", 0.99) if one.pictures[1:] else next(first))
 
     assert (await solve(chart, "Which?", model=model)).answer == "42"
