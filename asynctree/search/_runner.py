@@ -155,7 +155,7 @@ class Runner:
 
     def _halt_at(self, when: float, reason: StopReason, watchers: TaskGroup) -> None:
         async def watch() -> None:
-            await anyio.sleep(when - time.monotonic())
+            await anyio.sleep(max(when - time.monotonic(), 0))
             self._session.meter.halt(reason)
 
         if self._session.replaying or when == math.inf:
