@@ -42,7 +42,8 @@ class Runner:
         self.chosen: Tally | None = None
         self._session = session
         self._strategy = strategy
-        self._run = Run(session, team, self._before_round)
+        # The bound method makes a cycle, which would keep the images until the collector runs.
+        self._run = Run(session, team, self._before_round if session.on_event else lambda _: None)
         self._leader: tuple[str, float] | None = None
         self._short: ShortAnswer | None = None
 
@@ -171,7 +172,7 @@ class Runner:
 
     def _before_round(self, run: Run) -> None:
         """A branch sees only part of the tree, so its leader is announced when it has joined."""
-        if self._session.on_event and run is self._run:
+        if run is self._run:
             self._announce(self._strategy.decide(run))
 
     def _announce(self, chosen: Tally | None) -> None:

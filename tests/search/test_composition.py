@@ -201,7 +201,7 @@ async def test_the_way_to_the_provider_is_short_and_the_manual_names_each_stop(c
 
     await solve(chart, "Which?", model=Tracer(), strategy=name)
 
-    # The adapter adds one of each.
-    assert 10 < len(stops) <= 15 and len({file for file, _ in stops}) <= 7
+    # The HTTP adapter adds two frames, in one file.
+    assert 10 < len(stops) <= 14 and len({file for file, _ in stops}) <= 7
     manual = (package.parent / "docs/architecture.md").read_text("utf-8")
     assert not [stop for _, stop in stops if not stop.endswith("search") and stop not in manual]
