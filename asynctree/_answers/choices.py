@@ -37,6 +37,13 @@ class Choices:
             return answer
         return self._by_text(answer) or self._labelled(unpunctuated(answer))
 
+    def is_unfounded(self, choice: str, reply: str) -> bool:
+        """Whether a reply names other options, and this one neither by its text nor its label."""
+        named = {text for text in self.texts if text.casefold() in reply.casefold()}
+        words = {word.strip("()*.,:;") for word in reply.split()}
+        labelled = {self._by_label[word] for word in words if word in self._by_label}
+        return bool(named) and choice not in named | labelled
+
     def _by_text(self, answer: str) -> str | None:
         if (bare := unpunctuated(answer)) in self.texts:
             return bare

@@ -63,7 +63,9 @@ class Reader:
             if found.contested:
                 return None
         answer = self._fit(found, restated=True)
-        is_number = self.type in (int, float) and not self.choices
+        if answer and self.choices:
+            return None if self.options.is_unfounded(answer, reply) else answer
+        is_number = self.type in (int, float)
         return None if answer and is_number and _has_new_digits(answer, reply) else answer
 
     def worth_restating(self, reply: str) -> bool:

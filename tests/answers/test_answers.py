@@ -473,3 +473,10 @@ async def test_a_restatement_cannot_bring_a_number_that_was_never_said(chart):
 
 def test_the_schema_lets_a_reply_that_does_not_fit_be_said_again():
     assert {"type": "string"} in Reader(answer_type=int).schema()["properties"]["answer"]["anyOf"]
+
+
+async def test_a_restatement_cannot_pick_an_option_that_the_reply_passes_over(chart):
+    reply = "Its label shows 58 above 1 bar, and nothing else."
+
+    with pytest.raises(NoAnswerError):
+        await vote(chart, [reply], {reply: "C"}, choices=["58", "1", "85"])

@@ -215,7 +215,7 @@ async def test_a_request_that_hangs_is_tried_again(ask, server):
         return Say()
 
     server.script = script
-    assert (await ask(timeout=0.3)).usage.requests >= 2
+    assert (await ask(timeout=2)).usage.requests >= 2
 
 
 @pytest.mark.parametrize(

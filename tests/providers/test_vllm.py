@@ -28,7 +28,8 @@ def agent(url, **settings):
 
 async def search_all(url, cache):
     # So small a model strays unless its unlikely tokens are cut.
-    model = agent(url, profile={"max_reply_tokens": 32}, extra_body={"min_p": 0.1})
+    profile = {"max_reply_tokens": 32, "reasons": False}
+    model = agent(url, profile=profile, extra_body={"min_p": 0.1})
     async with Solver(model=model, cache=cache) as solver:
         results = await asyncio.gather(
             *(solver.solve(CHART, QUESTION, strategy=one) for one in SEARCHES)
@@ -85,17 +86,16 @@ async def test_a_restatement_is_held_to_the_schema(url):
 
     async def script(seen):
         if seen.images:
-            return "Its label shows 58 above 1 bar, and nothing else."
+            return "The bar shows a value of 58 bicycles."
         reply = await relay(url, seen)
         restated.append(json.loads(reply.body)["choices"][0]["message"]["content"])
         return reply
 
     with Server(script) as door:
-        result = await solve(
-            CHART, QUESTION, model=agent(door.url), strategy="direct", choices=["58", "1", "85"]
-        )
+        result = await solve(CHART, QUESTION, model=agent(door.url), strategy="direct")
 
     assert list(map(json.loads, restated)) == [{"answer": result.answer}]
+    assert result.answer.startswith("58")
 
 
 async def test_an_image_is_named_until_the_server_forgets_it(url):
