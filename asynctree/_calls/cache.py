@@ -11,7 +11,7 @@ from .._concurrency import PerLoop
 from ..errors import ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
 from .call import Call, Failure, Outcome, Sample, SampleUsage
-from .job import Job, Layer
+from .job import Job, Layer, as_failure
 from .limits import Backlog
 from .meter import Exhausted
 from .recording import Recording
@@ -54,9 +54,10 @@ class SampleCache:
         outcomes: dict[str, Outcome] = {}
         with job.meter.until_halted():
             while not job.meter.halted and (keys := [k for k in job.keys if k not in outcomes]):
-                if len(self._batches(job, keys, flights)) > 1:
+                if len(batches := self._batches(job, keys, flights)) > 1:
                     await backlog.wait()
-                for batch in self._batches(job, keys, flights):
+                    batches = self._batches(job, keys, flights)  # others may have begun some
+                for batch in batches:
                     self._launch(job.only(batch), flights, backlog)
                 joined = list(dict.fromkeys(flights[job.recording, key] for key in keys))
                 await _wait(joined, job, outcomes)
@@ -98,19 +99,13 @@ class SampleCache:
             try:
                 drawn = await self._inner.sample(job)
             except (ProviderError, Exhausted) as error:
-                drawn = [_failure(error)] * len(job.keys)
+                drawn = [as_failure(error)] * len(job.keys)
             # A server may give fewer than were asked for. `sample` then asks for the rest.
             outcomes = dict(zip(job.keys, drawn, strict=False))
             if recording:
                 outcomes |= _samples(await recording.add(_entries(job, outcomes)))
             flight.outcomes |= outcomes
             flight.paid |= outcomes.keys()
-
-
-def _failure(error: ProviderError | Exhausted) -> Failure:
-    if isinstance(error, Exhausted):
-        return Failure(error.limit)
-    return Failure("error", str(error), error.fatal)
 
 
 async def _wait(flights: list[_InFlight], job: Job, outcomes: dict[str, Outcome]) -> None:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from .call import Call, Outcome
+from ..errors import ProviderError
+from .call import Call, Failure, Outcome
 from .fix import Fix
-from .meter import Meter
+from .meter import Exhausted, Meter
 from .recording import Recording
 
 
@@ -52,6 +53,13 @@ class Layer(Protocol):
         Below the cache, a layer may give fewer, or raise `ProviderError` or `Exhausted`.
         """
         ...
+
+
+def as_failure(error: ProviderError | Exhausted) -> Failure:
+    """The outcome of a sample for which a layer raised."""
+    if isinstance(error, Exhausted):
+        return Failure(error.limit)
+    return Failure("error", str(error), error.fatal)
 
 
 def _index(key: str) -> int:

@@ -11,10 +11,10 @@ from .._provider import Provider, Reply, Request
 from ..errors import ProviderError
 from .adapt import Fitter
 from .agent import Agent
-from .call import Failure, Outcome, Sample
+from .call import Outcome, Sample
 from .copies import Race
 from .endpoints import Endpoint
-from .job import Job, Layer
+from .job import Job, Layer, as_failure
 from .limits import Turns
 from .meter import Exhausted, Reservation
 from .prices import Price, listed_price
@@ -164,9 +164,9 @@ def _without_room(
 ) -> list[Outcome]:
     """Unless the context is full, a cut reply is a failure, so that it is not cached."""
     if isinstance(error, Exhausted):
-        failure = Failure(error.limit, cut_off=True)
+        failure = replace(as_failure(error), cut_off=True)
     elif error.retry or error.fatal:
-        failure = Failure("error", str(error), error.fatal)
+        failure = as_failure(error)
     else:
         return outcomes
     return [failure if one in cut else one for one in outcomes]
