@@ -191,7 +191,7 @@ class Solver:
         """
         if concurrency < 1:
             raise ConfigError("`concurrency` must be at least 1.")
-        whole, recording = Total(total) if total else None, Solver._override or self.recording
+        whole, recording = Total(total) if total else None, self._recording_in_use
 
         async def attempt(pair: tuple[Question, Share | None]) -> tuple[Question, Outcome]:
             question, share = pair
@@ -205,6 +205,10 @@ class Solver:
         ):
             async for outcome in outcomes:
                 yield outcome
+
+    @property
+    def _recording_in_use(self) -> Recording | None:
+        return Solver._override or self.recording
 
     def team(self) -> Team:
         """The configured models, as a new run sees them."""
@@ -234,7 +238,7 @@ class Solver:
     async def _solve(
         self, question: Question, started: float, share: Share | None = None
     ) -> Result[Any]:
-        options, recording = question.options, Solver._override or self.recording
+        options, recording = question.options, self._recording_in_use
         strategy = self._strategy(options)
         meter = Meter(_budget(options.get("budget"), self.config.budget), share)
         deadline = started + (meter.budget.seconds or math.inf)

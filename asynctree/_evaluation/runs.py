@@ -38,7 +38,7 @@ class Evaluation:
         self._benchmark = benchmark
         self._grader = None
         if solver.config.grader and benchmark.grading:
-            self._grader = Grader(solver.config.grader, benchmark.grading, solver.recording)
+            self._grader = Grader(solver.config.grader, benchmark.grading, solver._recording_in_use)
 
     def manifest(self, shard: tuple[int, int] = (0, 1)) -> Manifest:
         config = self._solver.config
