@@ -5,10 +5,11 @@ import unicodedata
 from functools import lru_cache
 
 from .markup import unpunctuated
-from .numbers import plain_maths, quantity
+from .numbers import number, plain_maths, quantity
 
 TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 
+_CURRENCIES = {"$": "dollars", "€": "euros", "£": "pounds", "¥": "yen"}
 _DETAILED = re.compile(
     r"[a-z]+=(?P<named>-?\d[\d./]*)"
     r"|(?P<counted>-?[\d/]+) (?!(?:[bm]n|pi)$)[a-z]{2,}"  # one word: not `2y`, nor `5 or more`
@@ -28,6 +29,12 @@ def canonical(answer: str) -> str:
     if amount := quantity(text):
         text = f"{amount[0]} {amount[1]}".strip()
     return re.sub(r" ?([-,;:/=+*×^()\[\]]) ?", r"\1", text)
+
+
+def with_currency(key: str, answer: str) -> str:
+    """A bare number's key with its answer's currency sign as a unit, so `$5` is not `€5`."""
+    unit = _CURRENCIES.get(unpunctuated(answer).lstrip("-")[:1])
+    return f"{key} {unit}" if unit and number(key) is not None else key
 
 
 def stem(key: str) -> str | None:

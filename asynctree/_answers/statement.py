@@ -85,6 +85,13 @@ def states_answer(reply: str) -> bool:
     return found.marked or is_value(found.text)
 
 
+def may_be_plan(reply: str) -> bool:
+    """Whether a reply is a bare sentence with no number, such as "Cropping now."."""
+    found = statement(reply)
+    is_sentence = found.text.endswith(".") and " " in found.text
+    return is_sentence and not found.marked and not any(map(str.isdigit, found.text))
+
+
 def is_refusal(reply: str) -> bool:
     """Whether the model declined, so that there is nothing to restate."""
     return len(reply) <= _MAX_REFUSAL and bool(_REFUSAL.search(reply))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .._answers import stem
+from .._answers.equality import with_currency
 from .._tree import Node
 from .run import Run, Tally
 
@@ -117,6 +118,9 @@ def stop_if_settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bo
 def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
     """Ballots by answer, heaviest first. `15 cm` joins `15` unless there is also a `15 km`."""
     keys = [run.task.reader.key(node.answer or "") for node, _ in ballots]
+    if run.task.reader.type is str and not run.task.reader.choices:
+        pairs = zip(keys, ballots, strict=True)
+        keys = [with_currency(key, node.answer or "") for key, (node, _) in pairs]
     stems = {} if run.task.reader.choices else {key: stem(key) for key in keys}
     variants = Counter(stems.values())
     groups = defaultdict(list)

@@ -314,3 +314,10 @@ def test_importing_the_tools_loads_nothing_heavy():
     heavy = {"numpy", "sympy", "matplotlib", "nono_py", "PIL.Image"}
     code = f"import sys, asynctree.tools; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("plan", ["Let me crop.", "Cropping now."])
+async def test_a_plan_is_never_the_answer(chart, plan):
+    model, strategy = FakeProvider([plan, "42"]), VisuoThink(rollouts=False)
+
+    assert (await solve(chart, "Which?", model=model, strategy=strategy)).answer == "42"

@@ -13,6 +13,7 @@ import anyio
 
 from ..._answers import states_answer
 from ..._answers.actions import aux_end, code_block, is_attempted_call, objects
+from ..._answers.statement import may_be_plan
 from ..._calls.call import Offer
 from ..._tree import Source
 from ...errors import ConfigError, ImageError
@@ -88,7 +89,7 @@ class Scene(ABC):
         """A plan or a broken call is no answer. Prose is one only where an answer was demanded."""
         if is_attempted_call(reply):
             return Move(reply)
-        return Move(reply, concludes=demanded or states_answer(reply))
+        return Move(reply, concludes=demanded or (states_answer(reply) and not may_be_plan(reply)))
 
     @property
     def malformed_feedback(self) -> str:
