@@ -41,7 +41,7 @@ async def solve(
     Args:
         image: A path, bytes, a data URL, a file or a Pillow image, or a list of them.
         question: What to find out.
-        answer_type: `float`, `int`, `bool`, an enum or a `Literal`, for `result.value`.
+        answer_type: Any type that pydantic validates, a JSON Schema, or `FreeText`.
         model: "provider:name", an `Agent` or your own adapter, or a list of them. By default
             the config's agents, or else ASYNCTREE_MODEL.
         config: A TOML file, a dict or a `Config`. With no model, ASYNCTREE_CONFIG by default.
@@ -49,6 +49,9 @@ async def solve(
         strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
         budget: Limits for this question.
         choices: Texts, of which the answer is then one.
+        instructions: What every call is told first, after the config's own.
+        examples: `Example`s, each an image, a question and its right answer.
+        history: Earlier results, or pairs of a question and its answer, for a follow-up.
         environment: A puzzle for `visuothink` to act in.
         figure_source: The matplotlib code that drew a geometry figure, for `visuothink`.
         on_event: Called with each event as it happens.

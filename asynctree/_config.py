@@ -16,11 +16,11 @@ from ._provider import Provider
 from ._settings import Settings
 from .errors import ConfigError
 from .prompts import Prompts
-from .strategies import BY_NAME, Auto, Strategy
+from .strategies import Auto, Strategy
+from .strategies.named import StrategyLike, as_strategy
 
 OneModel: TypeAlias = str | Agent | Provider
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
-StrategyLike: TypeAlias = str | Strategy | Mapping[str, Any]
 CacheLike: TypeAlias = str | os.PathLike[str] | Cache | Mapping[str, Any]
 
 _NO_MODEL = """No model is chosen. Pass `model=` (--model) or `config=` (--config), or set \
@@ -30,19 +30,6 @@ ASYNCTREE_MODEL or ASYNCTREE_CONFIG. For example:
   anthropic:claude-haiku-5-5      needs ANTHROPIC_API_KEY
   vllm:Qwen/Qwen2-VL-7B-Instruct  your own server
 Other providers: azure, compatible, gemini, llamacpp, ollama, openrouter, sglang."""
-
-
-def as_strategy(value: StrategyLike) -> Strategy:
-    """A strategy from its name, or from a table of its name and options."""
-    if isinstance(value, Strategy):
-        return value
-    if not isinstance(value, str | Mapping):
-        raise ConfigError("A strategy is a name, a table with a name, or a Strategy object.")
-    options = {"name": value} if isinstance(value, str) else dict(value)
-    name = options.pop("name", Auto.name)
-    if not isinstance(name, str) or name not in BY_NAME:
-        raise ConfigError(f"Unknown strategy {name!r}. Choose from {', '.join(BY_NAME)}.")
-    return BY_NAME[name](**options)
 
 
 class Config(Settings):
@@ -57,6 +44,7 @@ class Config(Settings):
         variants: Strategies with options, under names that `strategy=` and `--strategy` accept.
         budget: Limits for each question.
         cache: Where calls are recorded. By default, nowhere.
+        instructions: What every call is told first, such as the terms of your domain.
         prompts: Overrides of the built-in prompts.
         seed: Another seed draws other samples.
     """
@@ -73,6 +61,7 @@ class Config(Settings):
     )
     budget: Budget = Field(default_factory=Budget)
     cache: Cache | None = None
+    instructions: str = ""
     prompts: Prompts = Field(default_factory=Prompts)
     seed: int = 0
 

@@ -24,6 +24,7 @@ from .errors import (
 )
 from .images import Picture, fetch_image
 from .prompts import Prompts
+from .search.background import Example
 
 __all__ = [
     "Agent",
@@ -34,6 +35,7 @@ __all__ = [
     "Config",
     "ConfigError",
     "Event",
+    "Example",
     "ImageError",
     "LeaderEvent",
     "Message",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -101,6 +102,13 @@ class Message:
     @property
     def text(self) -> str:
         return "".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def subject(self) -> list[Picture]:
+        """The last pictures that stand together. In a first message, earlier ones are examples."""
+        runs = [list(run) for _, run in groupby(self.parts, lambda part: isinstance(part, str))]
+        pictures = ([part for part in run if isinstance(part, Picture)] for run in reversed(runs))
+        return next(filter(None, pictures), [])
 
 
 @dataclass(frozen=True)

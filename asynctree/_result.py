@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from ._tree import Node, Source, Tree
 from ._usage import StopReason, Usage
@@ -21,6 +21,8 @@ class Result(BaseModel, Generic[T]):
         answer: What the model said, less markup. With `choices`, the text of one.
         value: The answer as `answer_type`, or as text if none was given.
         confidence: From 0 to 1. It ranks answers, and is not calibrated.
+        fields: For a record, the confidence of each leaf, by its dotted path.
+        accepted: Under a config tuned with `--max-error`, whether the confidence is high enough.
         steps: The chosen chain.
         votes: The weight behind each answer, heaviest first.
         stop_reason: Why the search ended, such as the budget's key that ran out.
@@ -38,6 +40,8 @@ class Result(BaseModel, Generic[T]):
     answer: str
     value: T
     confidence: float
+    fields: dict[str, float] = Field(default_factory=dict)
+    accepted: bool | None = None
     steps: list[Node]
     votes: dict[str, float]
     stop_reason: StopReason

@@ -18,7 +18,7 @@ from ._calls.meter import Budget, Meter
 from ._calls.recording import Recording
 from ._calls.total import Kind, Share, Total
 from ._concurrency import as_completed, cancel
-from ._config import CacheLike, Config, ConfigLike, ModelLike, StrategyLike, resolve
+from ._config import CacheLike, Config, ConfigLike, ModelLike, resolve
 from ._events import Event
 from ._preparing import LateStart, check_prices
 from ._question import Options, Question
@@ -33,6 +33,7 @@ from .search.rewards import BadReward
 from .search.task import Task
 from .search.team import Team
 from .strategies import BY_NAME, Auto, Strategy, VisuoThink
+from .strategies.named import StrategyLike
 
 T = TypeVar("T")
 
@@ -126,10 +127,13 @@ class Solver:
         Args:
             image: A path, bytes, a data URL, a file or a Pillow image, or a list of them.
             question: What to find out.
-            answer_type: `float`, `int`, `bool`, an enum or a `Literal`, for `result.value`.
+            answer_type: Any type that pydantic validates, a JSON Schema, or `FreeText`.
             strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
             budget: Limits for this question.
             choices: Texts, of which the answer is then one.
+            instructions: What every call is told first, after the config's own.
+            examples: `Example`s, each an image, a question and its right answer.
+            history: Earlier results, or pairs of a question and its answer, for a follow-up.
             environment: A puzzle for `visuothink` to act in.
             figure_source: The matplotlib code that drew a geometry figure, for `visuothink`.
             on_event: Called with each event as it happens.
@@ -266,7 +270,7 @@ class Solver:
 
     async def _prepare(self, question: Question, meter: Meter) -> tuple[Task, list[str]]:
         """The task, and notes on what was done to it."""
-        task = await question.prepare(self.config.prompts)
+        task = await question.prepare(self.config)
         await check_prices(self._clients, meter)
         if not meter.caps:
             return task, []

@@ -1,7 +1,7 @@
 """Everything that asynctree says to a model.
 
-A prompt starts with the image and the question, and ends with the part that varies, so that all
-the calls of a search share a prefix.
+A prompt starts with any instructions and examples, the image and the question, and ends with the
+part that varies, so that all the calls of a search share a prefix.
 """
 
 from string import Formatter
@@ -35,6 +35,11 @@ class Prompts(Settings):
     question: str = "Question: {question}"
     choices: str = "Choose one:\n{choices}"
     answer_type: str = "The final answer must be {kind}."
+
+    example: str = "Example {number}"
+    worked: str = "Question: {question}\n<answer>{answer}</answer>"
+    after_examples: str = "That ends the examples. What follows is about the image below alone."
+    earlier: str = "Earlier question: {question}\nIts answer: {answer}"
 
     direct: str = f"Answer with {_FORM}."
     chain: str = f"Think step by step, then {_CLOSE}"

@@ -59,9 +59,11 @@ def breakpoints(request: Request) -> set[int]:
     """The parts of the first message that end a prefix worth caching.
 
     One ends the text that a search shares. One ends the images, for other questions about them.
+    One ends the instructions and examples, for questions about other images.
     """
     if request.shared is None:
         return set()
     parts = request.messages[0].parts[: request.shared]
     images = [index for index, part in enumerate(parts) if isinstance(part, Picture)]
-    return {*images[-1:], len(parts) - 1}
+    background = len(parts) - len(request.messages[0].subject) - 2
+    return {*images[-1:], len(parts) - 1, background} - {-1}

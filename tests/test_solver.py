@@ -44,7 +44,8 @@ class Gauge:
 
 def test_the_public_names():
     assert " ".join(asynctree.__all__) == (
-        "Agent AsyncTreeError Budget Cache Completion Config ConfigError Event ImageError "
+        "Agent AsyncTreeError Budget Cache Completion Config ConfigError Event Example "
+        "ImageError "
         "LeaderEvent Message NoAnswerError Node Picture Price Profile Prompts Provider "
         "ProviderError Question ReplayMiss Reply Request Result ResultEvent ScoreEvent Solver "
         "Source StepEvent ToolEvent Tree Usage fetch_image mine_chains solve"

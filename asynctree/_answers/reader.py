@@ -28,6 +28,9 @@ class Reader:
         answer_type: `str`, `float`, `int`, `bool`, an enum or a `Literal`.
     """
 
+    is_long = False
+    """Whether an answer has many parts, so that two are seldom equal: a record, or free text."""
+
     def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
         self.type = answer_type or str
         self._values = _allowed_values(self.type)

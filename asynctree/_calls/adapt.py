@@ -156,9 +156,13 @@ class Fitter:
 
 def _question(call: Call) -> tuple[str, ...]:
     """What all the calls of one search open with: its images, and the text after them."""
-    first = call.messages[0]
-    images = [part.key for part in first.parts if isinstance(part, Picture)]
-    return (*images, next((part for part in first.parts if isinstance(part, str)), ""))
+    return tuple(one if isinstance(one, str) else one.key for one in _opening(call.messages[0]))
+
+
+def _opening(first: Message) -> tuple[str | Picture, ...]:
+    """All up to the text that follows the last image."""
+    images = [index for index, part in enumerate(first.parts) if isinstance(part, Picture)]
+    return first.parts[: max(images, default=-1) + 2]
 
 
 def _note(job: Job) -> str | None:
@@ -219,9 +223,8 @@ async def _request(job: Job, profile: Profile) -> Request:
 
 def _shared_parts(first: Message, profile: Profile) -> int | None:
     """The images and the text after them, if they are long enough for the service to cache."""
-    count = 1 + next((i for i, part in enumerate(first.parts) if isinstance(part, str)), 0)
-    long_enough = profile.cache_from and estimate(first.parts[:count]) >= profile.cache_from
-    return count if long_enough else None
+    shared = _opening(first)
+    return len(shared) if profile.cache_from and estimate(shared) >= profile.cache_from else None
 
 
 async def _fit(messages: tuple[Message, ...], profile: Profile) -> tuple[Message, ...]:

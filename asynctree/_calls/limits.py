@@ -171,8 +171,8 @@ class Turns:
     def take(self, request: Request) -> AbstractAsyncContextManager[None]:
         """Calls take turns by image where the server's cache is per slot, else by marked prefix."""
         width = request.profile.per_image
-        if width and request.pictures:
-            return self._turn(request.pictures[0].key, width)
+        if width and (subject := request.messages[0].subject):
+            return self._turn(subject[0].key, width)
         if request.shared is None:
             return nullcontext()
         parts = request.messages[0].parts[: request.shared]

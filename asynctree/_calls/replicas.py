@@ -71,7 +71,8 @@ class Replicas:
         """Rendezvous hashing keeps an image with its prefix cache, whichever others fail."""
         if len(self.all) == 1:
             return self.all[0]
-        image = request.pictures[0].key if request.pictures else request.text[:200]
+        subject = request.messages[0].subject
+        image = subject[0].key if subject else request.messages[0].text
 
         def rank(one: Replica) -> tuple[bool, int, bool, str]:
             return one.dead, tried.count(one.name), not one.in_use, digest(image, one.name)

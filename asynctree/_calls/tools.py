@@ -34,7 +34,7 @@ class Translator:
 
     def __init__(self, job: Job, offer: Offer, request: Request) -> None:
         self._job, self._offer, self._request = job, offer, request
-        sizes = [part.size for part in request.messages[0].parts if isinstance(part, Picture)]
+        sizes = [picture.size for picture in request.messages[0].subject]
         self._places = Places(request.profile, sizes, {t.name: t.places for t in offer.tools})
         self._native = offer.complete and request.profile.native_tools
         endpoint = job.keys[0].partition("@")[2]

@@ -75,7 +75,7 @@ async def affordable(task: Task, budget: Budget, price: Price | None) -> Task:
     if budget.usd and price and (rate := max(price.of(1, 0), price.of(1, 0, written=1))):
         room = min(room, (budget.usd - price.of(0, _MAX_TOKENS)) / rate)
     images = estimate(task.pictures)
-    room -= estimate([_call(task).messages[0].text])
+    room -= estimate(_call(replace(task, pictures=())).messages[0].parts)
     if not 0 < room < images:
         return task
     scale = math.sqrt(room / 2 / images)

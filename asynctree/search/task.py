@@ -9,6 +9,7 @@ from .._provider import Message
 from ..images import Picture
 from ..prompts import Prompts, was_default
 from ..tools.protocol import Environment
+from .background import Background
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Task:
         environment: A puzzle to act in, if any.
         figure_source: The code that drew a geometry figure, if any.
         sizes: The images' own sizes, if `pictures` were shrunk to fit a budget.
+        background: Instructions, examples and earlier turns, which open every prompt.
     """
 
     pictures: tuple[Picture, ...]
@@ -32,11 +34,13 @@ class Task:
     environment: Environment | None = None
     figure_source: str | None = None
     sizes: tuple[tuple[int, int], ...] = ()
+    background: Background = Background()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def text(self) -> str:
         """The question with its choices and the kind of answer that it needs."""
-        lines = [self.prompts.question.format(question=self.question)]
+        lines = self.background.earlier(self.prompts)
+        lines.append(self.prompts.question.format(question=self.question))
         if self.reader.choices:
             lines.append(self.prompts.choices.format(choices=self.reader.options.listing()))
         elif self.reader.kind:
@@ -52,7 +56,10 @@ class Task:
     def prompt(self, *paragraphs: str, images: bool = True) -> tuple[Message, ...]:
         """The pictures (unless `images` is off), the question, and then the `paragraphs`."""
         tail = "".join(f"\n\n{paragraph}" for paragraph in paragraphs if paragraph)
-        return (Message("user", (*(self.pictures if images else ()), self.text, tail)),)
+        shared = (*self.background.opening(self.prompts), *self.pictures, self.text)
+        if not images:
+            shared = (Message("user", shared).text,)
+        return (Message("user", (*shared, tail)),)
 
     def identity(self, *, first_version: bool = False) -> list[Any]:
         """What tells this task from others, in recordings.
@@ -65,4 +72,5 @@ class Task:
         if first_version:
             overrides = {k: text for k, text in overrides.items() if not was_default(k, text)}
         environment = self.environment and self.environment.key
-        return [keys, self.text, overrides, environment, self.figure_source]
+        background = self.background.identity(self.prompts)
+        return [keys, self.text, overrides, environment, self.figure_source, *background]

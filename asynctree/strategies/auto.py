@@ -1,8 +1,6 @@
 """The default: it spends on new evidence, and stops as soon as the answer will hold."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
@@ -11,12 +9,12 @@ from ..search.rewards import score
 from ..search.run import Run, Tally
 from ..search.steps import Branch, finish
 from ..search.strategy import Strategy
-from ..search.views import needs_shrinking, survey
 from ..search.voting import Ballot, by_answer, by_likelihood, is_terse, tally
 from .baselines import Direct
 from .compute import COMPUTE_SAMPLES, compute
+from .long_answers import settle_long
 from .visuothink import Attempts
-from .zoom import Zoom, best_view
+from .zoom import Zoom, look_closer, looking_at
 
 
 class _Effort(NamedTuple):
@@ -59,10 +57,13 @@ class Auto(Strategy):
         return own + _ZOOM.max_samples(agents)
 
     async def search(self, run: Run) -> Tally | None:
-        view = await self._zoom(run)
+        view = await look_closer(run)
+        if run.task.reader.is_long:
+            with looking_at(run, view):
+                return await settle_long(run, self.style, *_EFFORTS[self.effort])
         first = run.team.agents[0]
         if not _is_alone(run) or first.profile.reasons or not first.profile.logprobs:
-            with _looking_at(run, view):
+            with looking_at(run, view):
                 await self._attempt(run)
                 if not _only_guesses(run):
                     return await self._settle(run)
@@ -74,13 +75,6 @@ class Auto(Strategy):
         if ballots and not _only_guesses(run):
             return tally(run, ballots)
         return _ZOOM.decide(run) or by_likelihood(run, run.tree.answered())
-
-    async def _zoom(self, run: Run) -> Node | None:
-        """Where panels are too small to read, find the one that the question is about."""
-        if not (needs_shrinking(run) and (found := await survey(run)).too_small):
-            return None
-        await _ZOOM.explore(run, found)
-        return best_view(run)
 
     async def _attempt(self, run: Run) -> None:
         """Chains of thought, no more at a time than could settle it, until one answer leads."""
@@ -128,29 +122,6 @@ class Auto(Strategy):
             await self._attempt(run)  # its likeliest reply held no answer, but another may
         if _is_sure(self.decide(run)):
             run.stop_reason = run.stop_reason or "confident"
-
-
-@contextmanager
-def _looking_at(run: Run, view: Node | None) -> Iterator[None]:
-    """Show a part beside the whole, which a model that reasons may still need."""
-    task, picture = run.task, view and run.picture(view)
-    if picture:
-        run.task = replace(task, pictures=(*task.pictures, picture))
-    try:
-        yield
-    finally:
-        run.task = task
-    if view:
-        _credit(run, view)
-
-
-def _credit(run: Run, view: Node) -> None:
-    """An attempt that agrees with a view found its answer there."""
-    key = run.task.reader.key
-    found = {key(end.answer) for end in run.tree.children(view) if end.answer is not None}
-    for end in run.tree.children(run.tree.root):
-        if end.answer is not None and key(end.answer) in found:
-            end.source = view.source
 
 
 def _ballots(run: Run) -> list[Ballot]:

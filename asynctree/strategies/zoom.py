@@ -1,7 +1,8 @@
 """Zoom: a best-first search over the parts of an image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from ..search.rewards import Verdict, score
 from ..search.run import Run, Tally
 from ..search.steps import Branch, finish
 from ..search.strategy import Strategy
-from ..search.views import Survey, add_views, survey
+from ..search.views import Survey, add_views, needs_shrinking, survey
 from ..search.voting import by_likelihood, tally
 from .baselines import Direct
 
@@ -96,6 +97,37 @@ class Zoom(Strategy):
         finalists = sorted(_views(run), key=_fit, reverse=True)[:_FINALISTS]
         branches = [Branch(view, run.team.agents[0], _MORE_SAMPLES) for view in finalists]
         await finish(run, [(branch, self.style, run.task.prompts.direct) for branch in branches])
+
+
+async def look_closer(run: Run) -> Node | None:
+    """Where panels are too small to read, find the one that the question is about."""
+    if not (needs_shrinking(run) and (found := await survey(run)).too_small):
+        return None
+    await Zoom().explore(run, found)
+    return best_view(run)
+
+
+@contextmanager
+def looking_at(run: Run, view: Node | None) -> Iterator[None]:
+    """Show a part beside the whole, which a model that reasons may still need."""
+    task, picture = run.task, view and run.picture(view)
+    if picture:
+        run.task = replace(task, pictures=(*task.pictures, picture))
+    try:
+        yield
+    finally:
+        run.task = task
+    if view:
+        _credit(run, view)
+
+
+def _credit(run: Run, view: Node) -> None:
+    """An attempt that agrees with a view found its answer there."""
+    key = run.task.reader.key
+    found = {key(end.answer) for end in run.tree.children(view) if end.answer is not None}
+    for end in run.tree.children(run.tree.root):
+        if end.answer is not None and key(end.answer) in found:
+            end.source = view.source
 
 
 def best_view(run: Run) -> Node:
