@@ -4,9 +4,10 @@ import asyncio
 import math
 import threading
 import time
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import anyio
@@ -19,6 +20,13 @@ from .pace import Pace
 from .retry import Wait, recast
 
 MINUTE = 60.0
+
+blocked_loops = ContextVar("blocked_loops", default=0)
+"""How many event loops stand still until this search ends, since they called `solve_sync`.
+
+Their requests cannot leave the queue or give up a slot. So this search's go first, and its loop
+may always have one out.
+"""
 
 _SETTING_SECONDS = 60.0
 _LEAST_BACKLOG = 256
@@ -44,7 +52,7 @@ class Limits:
         self._settings: dict[tuple[float, ...], float] = {}  # and when each was last used
         self._concurrency = self._requests = self._tokens = math.inf
         self._pace = Pace()
-        self._active = 0
+        self._active: Counter[asyncio.AbstractEventLoop] = Counter()
         self._window: deque[_Ticket] = deque()
         self._queue: deque[_Ticket] = deque()
         self._lock = threading.RLock()  # the garbage collector may end a request at any point
@@ -70,7 +78,7 @@ class Limits:
         ticket = _Ticket(asyncio.get_running_loop(), prompt + held.samples * held.max_tokens, slots)
         check()
         if self._queue or self._admit(ticket):
-            await self._wait(ticket, agent, check, urgent)
+            await self._wait(ticket, agent, check, urgent or blocked_loops.get() > 0)
         try:
             yield
             self._pace.succeeded()
@@ -85,7 +93,7 @@ class Limits:
         finally:
             with self._lock:
                 ticket.tokens = held.reply.tokens if held.reply else prompt
-                self._active -= slots
+                self._active -= Counter({ticket.loop: slots})
                 self._call_next(ticket.loop)
 
     async def _wait(
@@ -119,12 +127,13 @@ class Limits:
     def _admit(self, ticket: _Ticket) -> float:
         """Count the request and give 0 if it may go now, or else the longest it need wait."""
         with self._lock:
-            if ticket.slots and self._active >= self._concurrency:
+            spare = blocked_loops.get() and not self._active[ticket.loop]
+            if ticket.slots and self._active.total() >= self._concurrency and not spare:
                 return math.inf
             now = ticket.loop.time()
             if (delay := max(self._pace.next_at, self._room_at(ticket, now)) - now) > 1e-6:
                 return delay
-            self._active += ticket.slots
+            self._active[ticket.loop] += ticket.slots
             self._pace.sent(now)
             ticket.sent = now
             if min(self._requests, self._tokens) < math.inf:
