@@ -1,15 +1,18 @@
 """Bare `solve` calls with equal settings share a solver, and so its connections and weights."""
 
+import os
 import threading
 from collections import deque
 from pathlib import Path
 
+from ._calls.endpoints import forget_endpoints
 from ._config import CacheLike, Config, ConfigLike, ModelLike, resolve
 from ._question import Options
 from ._solver import Solver
 
 _recent: deque[Solver] = deque(maxlen=16)
-_lock = threading.Lock()
+lock = threading.Lock()
+"""Guards what bare calls share. It is never held across a fork."""
 
 
 class Setup(Options, total=False):
@@ -27,7 +30,7 @@ def shared_solver(
     if wanted.cache:
         wanted = wanted.model_copy(update={"cache": wanted.cache.within(Path.cwd())})
     solver = Solver(wanted)
-    with _lock:
+    with lock:
         if equal := next((one for one in _recent if _setup(one) == _setup(solver)), None):
             _recent.remove(equal)
             solver = equal
@@ -38,3 +41,16 @@ def shared_solver(
 def _setup(solver: Solver) -> tuple[Config, list[str]]:
     """Endpoints can also come from the environment, so equal configs are not enough."""
     return solver.config, [member.endpoint for member in solver.team().members]
+
+
+def _start_afresh() -> None:
+    """A child inherits the slots and connections of requests that only its parent will finish."""
+    _recent.clear()
+    forget_endpoints()
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=_start_afresh
+    )

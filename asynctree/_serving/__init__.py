@@ -1,0 +1,1 @@
+"""`asynctree serve`: a search behind OpenAI's chat API. It needs the `serve` extra."""
