@@ -1,9 +1,10 @@
 """The seam to the outside world: an adapter turns one `Request` into one `Reply`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -193,6 +194,16 @@ class Completion:
     reasoning: str = ""
     calls: Sequence[ToolCall] = ()
     turn: Any = field(default=None, repr=False)
+
+    @classmethod
+    def scoring(cls, score: float) -> Self:
+        """A reward model's reply: a verdict whose Yes has the probability `score`, from 0 to 1."""
+        if not 0 <= score <= 1:
+            raise ProviderError(f"a reward must be from 0 to 1, not {score!r}")
+        odds = {"Yes": score, "No": 1 - score}
+        first_token = [(word, math.log(max(p, 1e-300))) for word, p in odds.items()]
+        word = "Yes" if score >= 0.5 else "No"
+        return cls(f"{word} {odds[word]:.6f}", first_token=first_token)
 
 
 @dataclass(frozen=True)
