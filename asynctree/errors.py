@@ -10,7 +10,7 @@ AsyncTreeError
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._tree import Tree
@@ -41,6 +41,8 @@ class NoAnswerError(AsyncTreeError):
         self.usage = usage
         self.tree = tree
         self.stop_reason = stop_reason
+        self._images: tuple[Any, ...] = ()  # `Picture`s for its report, as a result has
+        self._drawings: dict[str, Any] = {}
 
     def __str__(self) -> str:
         return str(self.args[0])
