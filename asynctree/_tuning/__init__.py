@@ -1,0 +1,1 @@
+"""`asynctree tune`: choose a plan, calibrate its confidence and test a threshold."""
