@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +21,7 @@ from .prices import Price, listed_price
 from .replicas import Replica
 from .retry import retry_after
 from .tokens import TokenEstimator, estimate
+from .tracing import is_traced, request_span
 
 _LOOP_RATIO = 0.12  # prose compresses to about a half
 
@@ -117,8 +118,8 @@ class Send:
         turn = nullcontext() if copy_to else (await self._turns.get()).take(request)
         # A replica that hangs may hold every slot, so a copy to another shares its original's.
         slots = 0 if copy_to and copy_to is not race.home else 1
-        # A model that takes no images may still take text.
-        with job.meter.failing_together((self, bool(request.pictures))) as check:
+        group = self, bool(request.pictures)  # a model that takes no images may still take text
+        with job.meter.failing_together(group) as check, ExitStack() as after_the_bill:
             slot = self._endpoint.limits.slot(agent, held, check, bool(copy_to), slots)
             async with job.meter.reserve(held), turn, slot:
                 if (held.samples, held.max_tokens) != (request.n, request.max_tokens):
@@ -126,9 +127,12 @@ class Send:
                 replica = copy_to or replicas.pick(request, job.tried)
                 if self._worth_copying and not copy_to:
                     race.begin(replica)
+                provider = self._providers[replica.url]
+                if is_traced():
+                    after_the_bill.enter_context(request_span(agent, provider, request, held))
                 with replicas.using(replica, job.tried, agent.max_wait):
                     held.sent = True
-                    reply = _counted(await self._providers[replica.url].complete(request), request)
+                    reply = _counted(await provider.complete(request), request)
                 held.reply = reply
                 self._estimator.observe(request.messages, reply.input_tokens or 0)
         if held.cut_by and any(one.finish == "length" for one in reply.completions):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import anyio
 from pydantic import PositiveFloat, PositiveInt
@@ -45,6 +46,14 @@ class Exhausted(Exception):
         self.limit = limit
 
 
+class Bill(NamedTuple):
+    """What a request is charged. It is `estimated`, at its worst, if the service never said."""
+
+    reply: Reply
+    cost: float | None
+    estimated: bool = False
+
+
 @dataclass(eq=False)
 class Reservation:
     """Permission for one request, and the record of what became of it."""
@@ -62,6 +71,7 @@ class Reservation:
     """The limit that lowered it."""
     sent: bool = False
     reply: Reply | None = None
+    bill: Bill | None = None
 
     @property
     def input_tokens(self) -> int:
@@ -79,17 +89,13 @@ class Reservation:
         listed = max(self.price.of(input, output), self.price.of(input, output, written=input))
         return listed * self.estimator.markup
 
-    def cost(self, bill: Reply) -> float | None:
-        """The service's own figure, or else the listed one. A dearer route is remembered."""
-        if not self.price:
-            return bill.cost
-        tokens = bill.input_tokens or 0, bill.output_tokens or 0
-        listed = self.price.of(*tokens, bill.cached_tokens, bill.cache_write_tokens)
-        if bill.cost is None:
-            return listed
-        if listed:
-            self.estimator.markup = max(self.estimator.markup, bill.cost / listed)
-        return bill.cost
+    def close(self, failure: ProviderError | None) -> None:
+        """Work out the `bill` of a request that was sent. One that was turned away has none."""
+        if reply := self.reply or _stated_tokens(failure):
+            self.bill = Bill(reply, self._cost(reply))
+        elif not (failure and _was_turned_away(failure)):
+            worst = Reply([], self.input_tokens, self.samples * self.max_tokens)
+            self.bill = Bill(worst, self.worst_case("usd") if self.price else None, estimated=True)
 
     def shrink(self, limit: Limit) -> bool:
         """Ask for less, if that can help. One whole reply is worth more than several cut short."""
@@ -100,6 +106,18 @@ class Reservation:
         else:
             return False
         return True
+
+    def _cost(self, reply: Reply) -> float | None:
+        """The service's own figure, or else the listed one. A dearer route is remembered."""
+        if not self.price:
+            return reply.cost
+        tokens = reply.input_tokens or 0, reply.output_tokens or 0
+        listed = self.price.of(*tokens, reply.cached_tokens, reply.cache_write_tokens)
+        if reply.cost is None:
+            return listed
+        if listed:
+            self.estimator.markup = max(self.estimator.markup, reply.cost / listed)
+        return reply.cost
 
 
 class Meter:
@@ -223,27 +241,22 @@ class Meter:
         if reservation.sent:
             self.usage.requests += 1
             self.spent["requests"] += 1
-            if bill := reservation.reply or _bill_of(failure):
-                self._charge(bill, reservation.cost(bill))
-            elif not (failure and _was_turned_away(failure)):
-                self._charge_unbilled(reservation)
+            reservation.close(failure)
+        if reservation.bill:
+            self._charge(reservation.bill)
         self._announce_change()
 
-    def _charge(self, bill: Reply, cost: float | None) -> None:
-        self.spent["samples"] += len(bill.completions)
-        self.spent["tokens"] += bill.tokens
-        self.spent["usd"] += cost or 0
-        self.usage.cached_input_tokens += bill.cached_tokens
-        _add(self.usage, bill, cost)
-
-    def _charge_unbilled(self, held: Reservation) -> None:
-        cost = held.worst_case("usd") if held.price else None
-        bill = Reply([], held.input_tokens, held.samples * held.max_tokens)
-        self._charge(bill, cost)
-        # A copy, since the usage that earlier events hold shares the old one.
-        self.usage.estimated = (self.usage.estimated or Spend(cost=0)).model_copy()
-        self.usage.estimated.requests += 1
-        _add(self.usage.estimated, bill, cost)
+    def _charge(self, bill: Bill) -> None:
+        self.spent["samples"] += len(bill.reply.completions)
+        self.spent["tokens"] += bill.reply.tokens
+        self.spent["usd"] += bill.cost or 0
+        self.usage.cached_input_tokens += bill.reply.cached_tokens
+        _add(self.usage, bill)
+        if bill.estimated:
+            # A copy, since the usage that earlier events hold shares the old one.
+            self.usage.estimated = (self.usage.estimated or Spend(cost=0)).model_copy()
+            self.usage.estimated.requests += 1
+            _add(self.usage.estimated, bill)
 
     async def _change(self) -> None:
         """Wait until there may be more room."""
@@ -256,13 +269,13 @@ class Meter:
             self._changed = None
 
 
-def _add(spend: Spend, bill: Reply, cost: float | None) -> None:
-    spend.input_tokens += bill.input_tokens or 0
-    spend.output_tokens += bill.output_tokens or 0
-    spend.cost = None if cost is None or spend.cost is None else spend.cost + cost
+def _add(spend: Spend, bill: Bill) -> None:
+    spend.input_tokens += bill.reply.input_tokens or 0
+    spend.output_tokens += bill.reply.output_tokens or 0
+    spend.cost = None if bill.cost is None or spend.cost is None else spend.cost + bill.cost
 
 
-def _bill_of(error: ProviderError | None) -> Reply | None:
+def _stated_tokens(error: ProviderError | None) -> Reply | None:
     return Reply([], *error.tokens) if error and error.tokens and any(error.tokens) else None
 
 
