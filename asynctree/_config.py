@@ -9,15 +9,19 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field, InstanceOf
 
+from ._calibration import Calibration
 from ._calls.agent import Agent
+from ._calls.client import ModelClient
 from ._calls.meter import Budget
 from ._calls.recording import Cache
 from ._provider import Provider
-from ._settings import Settings
+from ._settings import Settings, digest
 from .errors import ConfigError
+from .prompts import VERSION as PROMPTS_VERSION
 from .prompts import Prompts
 from .strategies import Auto, Strategy
 from .strategies.named import StrategyLike, as_strategy
+from .strategies.plans import named
 
 OneModel: TypeAlias = str | Agent | Provider
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
@@ -47,6 +51,7 @@ class Config(Settings):
         instructions: What every call is told first, such as the terms of your domain.
         prompts: Overrides of the built-in prompts.
         seed: Another seed draws other samples.
+        calibration: What `asynctree tune` learned about the confidence under these settings.
     """
 
     agents: tuple[Agent, ...] = ()
@@ -64,6 +69,7 @@ class Config(Settings):
     instructions: str = ""
     prompts: Prompts = Field(default_factory=Prompts)
     seed: int = 0
+    calibration: Calibration | None = None
 
     def strategy_for(self, value: StrategyLike | None) -> Strategy:
         """Naming the configured strategy keeps its configured options."""
@@ -117,3 +123,40 @@ def resolve(
     if not resolved.agents:
         raise ConfigError(_NO_MODEL)
     return resolved
+
+
+def build_clients(config: Config) -> list[ModelClient]:
+    """One for each role, agents first. Equal agents share a call stack, and so its limits."""
+    roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
+    roles |= {"judge": config.judge, "text_model": config.text_model}
+    built: list[tuple[Agent, ModelClient]] = []
+    clients: list[ModelClient] = []
+    for role, agent in roles.items():
+        if agent:
+            client = next((one for other, one in built if other == agent), None) or ModelClient(
+                agent
+            )
+            built.append((agent, client))
+            taken = any(client.name == other.name for other in clients)
+            name = f"{client.name}#{len(clients) + 1}" if taken else client.name
+            clients.append(client.in_role(role, name))
+    return clients
+
+
+def setup_of(config: Config, strategy: Strategy, clients: Sequence[ModelClient]) -> dict[str, str]:
+    """Short digests of all that a calibration depends on. Seeds, limits and URLs may change."""
+    groups = {
+        "models": [(client.role, client.name, client.identity) for client in clients],
+        "strategy": strategy.identity(),
+        "prompts": [PROMPTS_VERSION, config.prompts.model_dump(exclude_defaults=True)],
+        "instructions": config.instructions,
+    }
+    return {name: digest(settings)[:8] for name, settings in groups.items()}
+
+
+def check_strategy(config: Config, strategy: Strategy, clients: Sequence[ModelClient]) -> None:
+    """Refuse a strategy that the config's calibration or its agents do not fit."""
+    if config.calibration:
+        config.calibration.check(setup_of(config, strategy, clients))
+    for stage in strategy.plan if isinstance(strategy, Auto) else ():
+        named(clients, stage.agent)

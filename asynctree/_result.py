@@ -20,7 +20,7 @@ class Result(BaseModel, Generic[T]):
         strategy: The name of the strategy that ran.
         answer: What the model said, less markup. With `choices`, the text of one.
         value: The answer as `answer_type`, or as text if none was given.
-        confidence: From 0 to 1. It ranks answers, and is not calibrated.
+        confidence: From 0 to 1. It ranks answers. Under a tuned config, it is a probability.
         fields: For a record, the confidence of each leaf, by its dotted path.
         accepted: Under a config tuned with `--max-error`, whether the confidence is high enough.
         steps: The chosen chain.

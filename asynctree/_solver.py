@@ -12,13 +12,11 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
 import anyio
 
 from ._batch import admitted
-from ._calls.agent import Agent
-from ._calls.client import ModelClient
 from ._calls.meter import Budget, Meter
 from ._calls.recording import Recording
 from ._calls.total import Kind, Share, Total
 from ._concurrency import as_completed, cancel
-from ._config import CacheLike, Config, ConfigLike, ModelLike, resolve
+from ._config import CacheLike, ConfigLike, ModelLike, build_clients, check_strategy, resolve
 from ._events import Event
 from ._preparing import LateStart, check_prices
 from ._question import Options, Question
@@ -29,6 +27,7 @@ from .images import ImageSource
 from .search._runner import Runner
 from .search._session import Session
 from .search._short import affordable
+from .search.background import Background
 from .search.rewards import BadReward
 from .search.task import Task
 from .search.team import Team
@@ -67,8 +66,9 @@ class Solver:
         chosen = {"strategy": found.strategy_for(strategy), "budget": _budget(budget, found.budget)}
         self.config = found.model_copy(update=chosen)
         self.recording = Recording(self.config.cache) if self.config.cache else None
-        self._clients = _build_clients(self.config)
+        self._clients = build_clients(self.config)
         self._users: Counter[asyncio.AbstractEventLoop] = Counter()
+        check_strategy(self.config, self.config.strategy, self._clients)
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str]) -> Self:
@@ -256,7 +256,8 @@ class Solver:
         repeated = strategy.max_samples(len(self.config.agents)) > 1
         listener = options.get("on_event")
         session = Session(task, meter, recording, self.config.seed, repeated, listener)
-        runner = Runner(session, strategy, self.team())
+        runner = Runner(session, strategy, self.team(), self.config.calibration)
+        runner.is_as_tuned = task.background == Background(self.config.instructions.strip())
         try:
             async with runner.running(deadline, options.get("stop")) as run:
                 for note in notes:
@@ -290,28 +291,12 @@ class Solver:
         strategy = self.config.strategy_for(options.get("strategy"))
         acts = options.get("environment") is not None or options.get("figure_source") is not None
         if acts and isinstance(strategy, Auto):
-            return VisuoThink()
+            strategy = VisuoThink()
         if acts and type(strategy) in BY_NAME.values() and not isinstance(strategy, VisuoThink):
             raise ConfigError(f"`{strategy.name}` takes no `environment` or `figure_source`.")
+        if strategy is not self.config.strategy:
+            check_strategy(self.config, strategy, self._clients)
         return strategy
-
-
-def _build_clients(config: Config) -> list[ModelClient]:
-    """One for each role, agents first. Equal agents share a call stack, and so its limits."""
-    roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
-    roles |= {"judge": config.judge, "text_model": config.text_model}
-    built: list[tuple[Agent, ModelClient]] = []
-    clients: list[ModelClient] = []
-    for role, agent in roles.items():
-        if agent:
-            client = next((one for other, one in built if other == agent), None) or ModelClient(
-                agent
-            )
-            built.append((agent, client))
-            taken = any(client.name == other.name for other in clients)
-            name = f"{client.name}#{len(clients) + 1}" if taken else client.name
-            clients.append(client.in_role(role, name))
-    return clients
 
 
 def _budget(given: Budget | None, configured: Budget) -> Budget:

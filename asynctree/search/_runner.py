@@ -10,6 +10,8 @@ from typing import Any, Protocol, get_args
 import anyio
 from anyio.abc import TaskGroup
 
+from .._calibration import Calibration, along
+from .._calls.call import Failure
 from .._concurrency import task_group
 from .._events import LeaderEvent, ResultEvent
 from .._result import Result
@@ -36,10 +38,15 @@ class Runner:
 
     Attributes:
         chosen: What the strategy's `search` returned.
+        is_as_tuned: Whether the question adds nothing to the config's own prompts.
     """
 
-    def __init__(self, session: Session, strategy: Strategy, team: Team) -> None:
+    def __init__(
+        self, session: Session, strategy: Strategy, team: Team, calibration: Calibration | None
+    ) -> None:
         self.chosen: Tally | None = None
+        self.is_as_tuned = True
+        self._calibration = calibration
         self._session = session
         self._strategy = strategy
         # The bound method makes a cycle, which would keep the images until the collector runs.
@@ -76,6 +83,7 @@ class Runner:
         if not chosen or chosen.winner.answer is None:
             reason = run.stop_reason or "finished"
             raise NoAnswerError(self._why_no_answer(), usage, run.tree, reason)
+        chosen, accepted = self._calibrated(chosen)
         if run.stop_reason == "confident" and chosen.confidence < _CONFIDENT:
             run.stop_reason = "finished"  # the leader will hold, but only among many rivals
         result: Result[Any] = Result(
@@ -84,6 +92,7 @@ class Runner:
             answer=chosen.winner.answer,
             value=run.task.reader.value(chosen.winner.answer),
             confidence=chosen.confidence,
+            accepted=accepted,
             steps=run.tree.chain(chosen.winner),
             votes=chosen.votes,
             stop_reason=run.stop_reason or "finished",
@@ -96,6 +105,31 @@ class Runner:
             self._announce(chosen)
             session.on_event(ResultEvent(result, usage))
         return result
+
+    def _calibrated(self, chosen: Tally) -> tuple[Tally, bool | None]:
+        """The choice with a probability as its confidence, and whether it is accepted."""
+        if not (calibration := self._calibration):
+            return chosen, None
+        if cause := self._why_untested():
+            self._run.note(f"the confidence is not calibrated, since {cause}")
+            return chosen, calibration.accepts(None)
+        probability = along(calibration.curve, chosen.confidence)
+        return replace(chosen, confidence=probability), calibration.accepts(probability)
+
+    def _why_untested(self) -> str | None:
+        """How this answer differs from those that a calibration was fitted on, if it does."""
+        run = self._run
+        if run.task.reader.is_long:
+            return "it was fitted on short answers"
+        if not self.is_as_tuned:
+            return "the question has instructions, examples or a history of its own"
+        if run.task.sizes:
+            return "the images were shrunk"
+        if not self.chosen or run.stop_reason in (*get_args(Limit), "stopped"):
+            return "the search was cut short"
+        if any(isinstance(outcome, Failure) for outcome in run._charged.values()):
+            return "a call failed"
+        return None
 
     def _journal_key(self, *, first_version: bool = False) -> str:
         session, members = self._session, self._run.team.members

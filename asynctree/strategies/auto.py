@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import replace
-from typing import ClassVar, Literal, NamedTuple
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import AfterValidator
 
 from .._tree import Node
 from ..search.rewards import score
@@ -13,6 +16,7 @@ from ..search.voting import Ballot, by_answer, by_likelihood, is_terse, tally
 from .baselines import Direct
 from .compute import COMPUTE_SAMPLES, compute
 from .long_answers import settle_long
+from .plans import Asker, Plan, ahead_by, checked, follow, rounds, standing
 from .visuothink import Attempts
 from .zoom import Zoom, look_closer, looking_at
 
@@ -43,20 +47,37 @@ class Auto(Strategy):
 
     Attributes:
         effort: How much it may spend, and how far ahead an answer must be for it to stop.
+        plan: Stages that say whom to ask and when to stop, in place of its own judgement.
     """
 
     name: ClassVar[str] = "auto"
     answers_first: ClassVar[bool] = True
 
     effort: Literal["low", "medium", "high"] = "medium"
+    plan: Annotated[Plan, AfterValidator(checked)] = ()
+
+    @property
+    def asker(self) -> Asker:
+        """What plays a plan's turns. An attempt has the tool calls of one that helps to settle."""
+        effort = _EFFORTS[self.effort]
+        return Asker(self.style, effort.tool_calls // effort.lead)
+
+    def identity(self) -> Any:
+        stages = [stage.model_dump(exclude_defaults=True) for stage in self.plan]
+        return super().identity() | ({"plan": stages} if stages else {})
 
     def max_samples(self, agents: int) -> int:
+        if self.plan:
+            each = 1 + self.asker.tool_calls
+            return sum(1 if stage.direct else stage.samples * each for stage in self.plan)
         effort = _EFFORTS[self.effort]
         # An attempt, and a verdict that may be asked again in words.
         own = 3 * effort.attempts + effort.tool_calls + 1 + COMPUTE_SAMPLES
         return own + _ZOOM.max_samples(agents)
 
     async def search(self, run: Run) -> Tally | None:
+        if self.plan and not run.task.reader.is_long:
+            return await follow(run, list(rounds(self.plan)), partial(self.asker.ask_all, run))
         view = await look_closer(run)
         if run.task.reader.is_long:
             with looking_at(run, view):
@@ -71,6 +92,8 @@ class Auto(Strategy):
         return None
 
     def decide(self, run: Run) -> Tally | None:
+        if self.plan:
+            return standing(run, self.plan)
         ballots = _ballots(run)
         if ballots and not _only_guesses(run):
             return tally(run, ballots)
@@ -138,9 +161,7 @@ def _ballots(run: Run) -> list[Ballot]:
 
 def _lead(run: Run) -> float:
     """How far the leader is ahead, if every lost reply went to the runner-up."""
-    weights = [sum(weight for _, weight in group) for group in by_answer(run, _ballots(run))]
-    first, second, *_ = [*weights, 0, 0]
-    return first - second - run.tree.root.lost
+    return ahead_by(run, _ballots(run)) - run.tree.root.lost
 
 
 def _is_alone(run: Run) -> bool:
