@@ -20,12 +20,13 @@ from .errors import ConfigError
 from .prompts import VERSION as PROMPTS_VERSION
 from .prompts import Prompts
 from .strategies import Auto, Strategy
-from .strategies.named import StrategyLike, as_strategy
+from .strategies.named import StrategyLike, as_strategy, configured_strategy, with_imports
 from .strategies.plans import named
 
 OneModel: TypeAlias = str | Agent | Provider
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
 CacheLike: TypeAlias = str | os.PathLike[str] | Cache | Mapping[str, Any]
+_Strategy: TypeAlias = Annotated[InstanceOf[Strategy], BeforeValidator(configured_strategy)]
 
 _NO_MODEL = """No model is chosen. Pass `model=` (--model) or `config=` (--config), or set \
 ASYNCTREE_MODEL or ASYNCTREE_CONFIG. For example:
@@ -43,6 +44,7 @@ class Config(Settings):
         agents: The models that reason.
         judge: Gives the verdicts. By default the first agent does.
         text_model: Plays the roles in VReST's `text_only`.
+        reward_model: Scores steps and chains, in place of the judge's verdicts.
         grader: Grades answers in `asynctree eval`, where a benchmark's own scorer is a model.
         strategy: A name, a table of a name and options, or a `Strategy`.
         variants: Strategies with options, under names that `strategy=` and `--strategy` accept.
@@ -57,13 +59,10 @@ class Config(Settings):
     agents: tuple[Agent, ...] = ()
     judge: Agent | None = None
     text_model: Agent | None = None
+    reward_model: Agent | None = None
     grader: Agent | None = None
-    strategy: Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)] = Field(
-        default_factory=Auto
-    )
-    variants: dict[str, Annotated[InstanceOf[Strategy], BeforeValidator(as_strategy)]] = Field(
-        default_factory=dict
-    )
+    strategy: _Strategy = Field(default_factory=Auto)
+    variants: dict[str, _Strategy] = Field(default_factory=dict)
     budget: Budget = Field(default_factory=Budget)
     cache: Cache | None = None
     instructions: str = ""
@@ -82,10 +81,11 @@ ConfigLike: TypeAlias = str | os.PathLike[str] | Config | Mapping[str, Any]
 
 
 def read_config(path: str | os.PathLike[str]) -> Config:
-    """Read a TOML file. A relative cache path in it is taken from the file's folder."""
+    """Read a TOML file. A relative path in it is taken from the file's folder."""
     file = Path(path).expanduser()
     try:
-        config = Config(**tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        config = Config(**with_imports(table, file.parent))
     except OSError as error:
         raise ConfigError(f"Cannot read the config {file}: {error.strerror}.") from None
     except UnicodeError:
@@ -128,7 +128,7 @@ def resolve(
 def build_clients(config: Config) -> list[ModelClient]:
     """One for each role, agents first. Equal agents share a call stack, and so its limits."""
     roles: dict[str, Agent | None] = {f"agent{i}": one for i, one in enumerate(config.agents)}
-    roles |= {"judge": config.judge, "text_model": config.text_model}
+    roles |= {role: getattr(config, role) for role in ("judge", "text_model", "reward_model")}
     built: list[tuple[Agent, ModelClient]] = []
     clients: list[ModelClient] = []
     for role, agent in roles.items():

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol, TypeVar, get_args
 
 import anyio
 from anyio.abc import TaskGroup
@@ -27,6 +27,8 @@ from .team import Team
 _SECONDS_FOR_A_SHORT_CALL = 30.0
 _SECONDS_AFTER_A_STOP = 10.0
 _CONFIDENT = 0.65
+
+_Outcome = TypeVar("_Outcome", "Result[Any]", NoAnswerError)
 
 
 class Stop(Protocol):
@@ -82,7 +84,7 @@ class Runner:
         chosen = self.chosen or (self._short and self._short.adopt(run))
         if not chosen or chosen.winner.answer is None:
             reason = run.stop_reason or "finished"
-            raise NoAnswerError(self._why_no_answer(), usage, run.tree, reason)
+            raise self._with_pictures(NoAnswerError(self._why_no_answer(), usage, run.tree, reason))
         chosen, accepted = self._calibrated(chosen)
         if run.stop_reason == "confident" and chosen.confidence < _CONFIDENT:
             run.stop_reason = "finished"  # the leader will hold, but only among many rivals
@@ -100,7 +102,7 @@ class Runner:
             tree=run.tree,
             usage=usage,
         )
-        result._images, result._drawings = run.task.pictures, session.drawings
+        self._with_pictures(result)
         if session.on_event:
             self._announce(chosen)
             session.on_event(ResultEvent(result, usage))
@@ -130,6 +132,10 @@ class Runner:
         if any(isinstance(outcome, Failure) for outcome in run._charged.values()):
             return "a call failed"
         return None
+
+    def _with_pictures(self, outcome: _Outcome) -> _Outcome:
+        outcome._images, outcome._drawings = self._run.task.pictures, self._session.drawings
+        return outcome
 
     def _journal_key(self, *, first_version: bool = False) -> str:
         session, members = self._session, self._run.team.members

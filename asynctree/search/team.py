@@ -16,7 +16,7 @@ class Team:
 
     Args:
         agents: The models that reason.
-        others: The judge and the text model, where the config has them.
+        others: The judge, the text model and the reward model, where the config has them.
 
     Attributes:
         members: All of them, dropped or not.
@@ -44,6 +44,12 @@ class Team:
     def text_model(self) -> ModelClient:
         """The config's text model, or else the first agent."""
         return self._in_role("text_model")
+
+    @property
+    def reward_model(self) -> ModelClient:
+        """The config's reward model, or else the judge."""
+        found = self._in_role("reward_model")
+        return found if found.role == "reward_model" else self.judge
 
     @property
     def all_dropped(self) -> bool:

@@ -107,7 +107,7 @@ class Auto(Strategy):
         while (count := min(count, effort.attempts - drawn)) > 0 and not run.stopped:
             await attempts.draw(range(drawn, drawn + count))
             drawn += count
-            if run.team.judge not in run.team.agents:  # a model is a poor judge of itself
+            if run.team.reward_model not in run.team.agents:  # a model judges itself poorly
                 await score(run, [end for end, _ in _ballots(run) if end.reward is None])
             count = 0 if _only_guesses(run) else math.ceil(effort.lead - _lead(run))
 
