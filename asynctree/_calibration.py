@@ -60,6 +60,7 @@ class Calibration(Settings):
 
 def along(curve: Curve, confidence: float) -> float:
     """The curve's height. It is straight between its points, and level beyond them."""
+    confidence = round(confidence, 4)
     index = bisect_left(curve, confidence, key=lambda point: point[0])
     if index in (0, len(curve)):
         return curve[min(index, len(curve) - 1)][1]

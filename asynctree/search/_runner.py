@@ -24,6 +24,8 @@ from .run import Run, Tally
 from .strategy import Strategy
 from .team import Team
 
+CALL_FAILED = "a call failed"
+
 _SECONDS_FOR_A_SHORT_CALL = 30.0
 _SECONDS_AFTER_A_STOP = 10.0
 _CONFIDENT = 0.65
@@ -40,7 +42,7 @@ class Runner:
 
     Attributes:
         chosen: What the strategy's `search` returned.
-        is_as_tuned: Whether the question adds nothing to the config's own prompts.
+        is_as_tuned: Whether the question's background is only the config's instructions.
     """
 
     def __init__(
@@ -123,14 +125,14 @@ class Runner:
         run = self._run
         if run.task.reader.is_long:
             return "it was fitted on short answers"
-        if not self.is_as_tuned:
-            return "the question has instructions, examples or a history of its own"
+        if not self.is_as_tuned or run.task.environment or run.task.figure_source:
+            return "the question has instructions, examples or other context of its own"
         if run.task.sizes:
             return "the images were shrunk"
         if not self.chosen or run.stop_reason in (*get_args(Limit), "stopped"):
             return "the search was cut short"
         if any(isinstance(outcome, Failure) for outcome in run._charged.values()):
-            return "a call failed"
+            return CALL_FAILED
         return None
 
     def _with_pictures(self, outcome: _Outcome) -> _Outcome:
