@@ -1,5 +1,6 @@
 """The public names."""
 
+from ._answers.long import FreeText
 from ._api import solve
 from ._calls.agent import Agent
 from ._calls.meter import Budget
@@ -36,6 +37,7 @@ __all__ = [
     "ConfigError",
     "Event",
     "Example",
+    "FreeText",
     "ImageError",
     "LeaderEvent",
     "Message",

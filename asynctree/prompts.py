@@ -5,7 +5,7 @@ part that varies, so that all the calls of a search share a prefix.
 """
 
 from string import Formatter
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -13,6 +13,8 @@ from ._settings import Settings, digest
 
 VERSION = 2
 """Recordings name this. Raise it, and say so in the changelog, when a default below changes."""
+
+Form = Literal["short", "record", "text"]
 
 _FORM = "a single word, number or short phrase, between <answer> and </answer>"
 _CLOSE = f"end with {_FORM}."
@@ -35,6 +37,14 @@ class Prompts(Settings):
     question: str = "Question: {question}"
     choices: str = "Choose one:\n{choices}"
     answer_type: str = "The final answer must be {kind}."
+
+    record: str = "the JSON, between <answer> and </answer>"
+    whole_text: str = "your whole answer, between <answer> and </answer>"
+    explain: str = "Answer in full sentences."
+    read_again: str = (
+        "{question}\nThis record answers that, but for the cells marked ?1, ?2 and so on:\n"
+        "{record}\nFind each of those in the image, look closely, and read it again."
+    )
 
     example: str = "Example {number}"
     worked: str = "Question: {question}\n<answer>{answer}</answer>"
@@ -148,6 +158,17 @@ class Prompts(Settings):
                     "Write {{ and }} for literal braces"
                 )
         return self
+
+    def asking_for(self, form: Form) -> Self:
+        """These prompts, where they ask for a short answer, asking for a record or free text."""
+        if form == "short":
+            return self
+        wanted = self.record if form == "record" else self.whole_text
+        changed = {name: text.replace(_FORM, wanted) for name, text in self}
+        if form == "text":  # all of the reply is the answer, so it should hold nothing else
+            changed |= dict.fromkeys({"direct", "chain"} - self.model_fields_set, self.explain)
+            changed["conclude"] = changed["conclude"].replace(f" with {wanted}", " in full")
+        return self.model_copy(update=changed)
 
 
 def was_default(name: str, text: str) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from ..errors import ConfigError
+from ..prompts import Form
 from .choices import MAX_CHOICES, Choices
 from .equality import TRUTH, canonical
 from .markup import MAX_LENGTH
 from .numbers import lone_separator, number
+from .schemas import closed
 from .statement import Statement, has_content, is_refusal, statement
 
 _KINDS = {
@@ -30,6 +32,8 @@ class Reader:
 
     is_long = False
     """Whether an answer has many parts, so that two are seldom equal: a record, or free text."""
+    form: Form = "short"
+    """How prompts ask for it."""
 
     def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
         self.type = answer_type or str
@@ -40,8 +44,6 @@ class Reader:
         self.choices = [str(choice) for choice in choices or self._values]
         self.options = Choices(self.choices)
         self.kind = _KINDS.get(self.type)
-        if not (self._values or self.kind or self.type is str):
-            raise ConfigError("`answer_type` must be str, float, int, bool, an enum or a Literal.")
 
     def read(self, reply: str) -> str | None:
         """The answer of a plain reply, or None if the reply is unclear or does not fit.
@@ -69,7 +71,7 @@ class Reader:
         if answer and self.choices:
             return None if self.options.is_unfounded(answer, reply) else answer
         is_number = self.type in (int, float)
-        return None if answer and is_number and _has_new_digits(answer, reply) else answer
+        return None if answer and is_number and has_new_digits([answer], reply) else answer
 
     def worth_restating(self, reply: str) -> bool:
         """Whether a reply that could not be read may hold an answer.
@@ -78,6 +80,22 @@ class Reader:
             reply: What `read` could not take.
         """
         return any(map(str.isalnum, reply)) and not is_refusal(reply)
+
+    def objection(self, reply: str) -> str | None:
+        """Why a reply does not fit, where that would not be plain from quoting it.
+
+        Args:
+            reply: What `read` could not take.
+        """
+        return None
+
+    def fits(self, answer: str) -> bool:
+        """Whether an answer is of the wanted type.
+
+        Args:
+            answer: As written, less markup.
+        """
+        return self.value(answer) is not None
 
     def value(self, answer: str) -> Any:
         """The answer as the wanted type, or None if it does not fit.
@@ -105,19 +123,14 @@ class Reader:
             return answer
         return str(self.value(answer)) if self.kind else canonical(answer)
 
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> dict[str, Any] | None:
         """The JSON Schema of a restatement. It allows any text and null, so it forces no guess."""
         kinds: list[dict[str, Any]] = [{"type": "string"}, {"type": "null"}]
         if self.choices:
             kinds.insert(0, {"type": "string", "enum": list(dict.fromkeys(self.choices))})
         elif self.type in _JSON_TYPES:
             kinds.insert(0, {"type": _JSON_TYPES[self.type]})
-        return {
-            "type": "object",
-            "properties": {"answer": {"anyOf": kinds}},
-            "required": ["answer"],
-            "additionalProperties": False,
-        }
+        return closed({"answer": {"anyOf": kinds}})
 
     def _fit(self, found: Statement, *, restated: bool) -> str | None:
         if not (0 < len(found.text) <= MAX_LENGTH or found.text in self.choices):
@@ -125,7 +138,7 @@ class Reader:
         if found.contested and (found.delimited or not restated):
             return None
         answer = self.options.pick(found.text) if self.choices else self._take(found, restated)
-        return answer if answer and self.value(answer) is not None else None
+        return answer if answer and self.fits(answer) else None
 
     def _take(self, found: Statement, restated: bool) -> str | None:
         if not found.is_plain(restated=restated) or self._is_doubtful(found.answer, restated):
@@ -140,10 +153,15 @@ class Reader:
         return self.type is float and separator == ","
 
 
-def _has_new_digits(answer: str, reply: str) -> bool:
+def is_plain_type(answer_type: Any) -> bool:
+    """Whether `Reader` itself takes it."""
+    return answer_type in (None, str, *_KINDS) or bool(_allowed_values(answer_type))
+
+
+def has_new_digits(numbers: Sequence[str], reply: str) -> bool:
     """A restatement may move the point or add zeros. Other digits are the model's invention."""
-    said, restated = ("".join(filter(str.isdecimal, text)) for text in (reply, answer))
-    return said.isascii() and bool(said) and restated.strip("0") not in said
+    said, *restated = ("".join(filter(str.isdecimal, text)) for text in (reply, *numbers))
+    return said.isascii() and bool(said) and any(one.strip("0") not in said for one in restated)
 
 
 def _allowed_values(answer_type: Any) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Statement:
 def statement(reply: str) -> Statement:
     """The answer in tags, JSON or a box, else after the last "The answer is", else the reply."""
     reply = markup.without_thinking(reply).removesuffix("</s>").replace(_ECHO, "")
-    if found := _tagged(reply) or _in_json(reply):
+    if found := _in_tags(reply) or _in_json(reply):
         return found
     boxed, after = _boxed(reply)
     return _announced(after) or boxed or Statement(reply, marked=False)
@@ -102,8 +102,13 @@ def has_content(text: str) -> bool:
     return any(char.isalnum() or not char.isascii() for char in text)
 
 
-def _tagged(reply: str) -> Statement | None:
-    answers = [_as_written(text) for text in _TAGGED.findall(reply)]
+def tagged(reply: str) -> list[str]:
+    """What stands between each pair of answer tags."""
+    return _TAGGED.findall(reply.replace(_ECHO, ""))
+
+
+def _in_tags(reply: str) -> Statement | None:
+    answers = [_as_written(text) for text in tagged(reply)]
     if not answers:
         return None
     given = [answer for answer in answers if answer] or [""]

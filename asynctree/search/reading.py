@@ -28,6 +28,9 @@ async def read_answers(run: Run, replies: Sequence[tuple[str, ModelClient]]) -> 
         for reply, drawn in zip(unclear, results, strict=True):
             for sample in drawn.samples:
                 answers[reply] = reader.reread(reply[0], sample.text)
+    for (text, _), answer in answers.items():
+        if answer is None and (objection := reader.objection(text)):
+            run.note(objection)
     run.note_readings([(reply[0], answers[reply]) for reply in replies])
     return [answers[reply] for reply in replies]
 
@@ -35,9 +38,10 @@ async def read_answers(run: Run, replies: Sequence[tuple[str, ModelClient]]) -> 
 def _restatement(run: Run, reply: str) -> Call:
     """It leaves the image out, so that the model has only its own words to go by."""
     task = run.task
+    quoted = reply if task.reader.is_long else reply[-_QUOTED_END:]
     messages = (
         *task.prompt(images=False),
-        Message("assistant", (reply[-_QUOTED_END:],)),
+        Message("assistant", (quoted,)),
         Message("user", (task.restate_prompt,)),
     )
     return Call(messages, _RESTATEMENT_TOKENS, prefill="<answer>", schema=task.reader.schema())

@@ -3,7 +3,7 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, get_args
 
 from .._calls.call import Call, Failure, Outcome, Sample
@@ -24,6 +24,7 @@ from .team import Team
 T = TypeVar("T")
 
 _FROM_OUTSIDE = (*get_args(Limit), "stopped")
+_LONG_ANSWER_TOKENS = 2048  # a reply that is cut off is paid for twice
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,20 @@ class Tally:
         winner: The end of the chosen chain, whose `answer` is the answer.
         votes: The weight behind each answer, heaviest first.
         confidence: From 0 to 1.
+        fields: For a record, the confidence of each cell, by its dotted path.
+        merged: The record that the cells' votes make, in place of the winner's own.
     """
 
     winner: Node
     votes: dict[str, float]
     confidence: float
+    fields: dict[str, float] = field(default_factory=dict)
+    merged: str | None = None
+
+    @property
+    def answer(self) -> str | None:
+        """What the result will give."""
+        return self.merged or self.winner.answer
 
 
 class _Searcher(Protocol):
@@ -297,8 +307,11 @@ class Run:
     def _job(self, ask: Ask) -> Job:
         session = self._session
         draw = [session.seed, ask.agent.role, *self._place, *ask.draw]
+        call = ask.call
+        if self.task.reader.is_long and not (call.verdict or call.stop):
+            call = replace(call, max_tokens=max(call.max_tokens, _LONG_ANSWER_TOKENS))
         return ask.agent.job(
-            ask.call,
+            call,
             draw,
             ask.n,
             session.meter,

@@ -142,6 +142,8 @@ async def propose(run: Run, branches: Sequence[Branch], style: Sampling, max_dep
     proposals = []
     for branch, conclude, drawn in zip(branches, last, await run.draw(asks), strict=True):
         steps = [_read(one.text, branch.node.depth + 1, conclude) for one in drawn.samples]
+        if run.task.reader.form == "text" and not conclude:  # labels in it would cut it short
+            steps = [replace(one, answer="") if one and one.final else one for one in steps]
         proposals += [_Proposal(branch.node, drawn.agent, step) for step in steps if step]
         branch.node.lost += drawn.lost + steps.count(None)
     await _answer(run, [one for one in proposals if not one.step.answer], style)
@@ -214,7 +216,7 @@ def _commit(run: Run, proposal: _Proposal, answer: str | None) -> None:
         proposal.parent.lost += 1
         return
     answer = answer if step.final else None
-    if answer and step.answer.rstrip(".") == answer.rstrip("."):
+    if answer and not run.task.reader.is_long and step.answer.rstrip(".") == answer.rstrip("."):
         step = replace(step, answer=f"The answer is {answer.rstrip('.')}.")
     run.grow(
         proposal.parent,

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .._answers import stem
+from .._answers.cells import dotted
+from .._answers.consensus import Poll
 from .._answers.equality import with_currency
+from .._answers.long import LongReader
 from .._tree import Node
 from .run import Run, Tally
 
@@ -34,19 +37,43 @@ def tally(run: Run, ballots: Sequence[Ballot], winner: Node | None = None) -> Ta
         return None
     if not any(weight for _, weight in ballots):
         ballots = by_count(node for node, _ in ballots)
+    if isinstance(reader := run.task.reader, LongReader):
+        ballots = [(node, weight) for node, weight in ballots if weight]
+        samples = [(node.answer or "", weight) for node, weight in ballots]
+        poll = reader.poll(samples, winner.answer if winner else None)
+        return tally_poll(run, ballots, poll, winner)
     groups = by_answer(run, [*ballots, (winner, 0)] if winner else ballots)
     winner = winner or _representative(groups[0])
     votes = {_representative(group, winner).answer or "": _weight(group) for group in groups}
     share = votes[winner.answer or ""] / _weight(ballots)
-    # Chains that share their first step are not independent, however many of them agree.
-    tops = {run.tree.chain(node)[0].id for node, _ in ballots}
-    voters = sum(run.tree.nodes[top].count for top in tops)
+    voters = _voters(run, ballots)
     # The extra voter stands for the samples not drawn, so that agreement is never certainty.
     return Tally(winner, votes, share * voters / (voters / _usable_share(run) + 1))
 
 
+def tally_poll(
+    run: Run, ballots: Sequence[Ballot], poll: Poll, winner: Node | None = None
+) -> Tally:
+    """The choice that a vote by cells makes. A record is as sure as its least sure part."""
+    reader = run.task.reader
+    assert isinstance(reader, LongReader)
+    # The weight of the lost replies, and of one more voter, as in `tally`.
+    unseen = poll.weight * (1 / _usable_share(run) - 1 + 1 / _voters(run, ballots))
+    cells = poll.confidences(unseen)
+    nearest = ballots[poll.closeness.index(max(poll.closeness))][0]
+    return Tally(
+        winner or nearest,
+        {group[0][0].answer or "": _weight(group) for group in by_answer(run, ballots)},
+        min(poll.completeness(unseen), *cells.values()),
+        {dotted(path): confidence for path, confidence in cells.items() if path},
+        reader.answer(poll.record),
+    )
+
+
 def by_likelihood(run: Run, ends: Sequence[Node]) -> Tally | None:
     """Pool short replies by their probability, which is then the confidence. Else count them."""
+    if run.task.reader.is_long:
+        return tally(run, by_count(ends))
     ballots = [(end, math.exp(end.logprob)) for end in ends if end.logprob is not None]
     if not ends or len(ballots) < len(ends):
         chosen, spare = tally(run, by_count(ends)), 1.0  # a vote for the samples not drawn
@@ -117,11 +144,13 @@ def stop_if_settled(run: Run, ballots: Sequence[Ballot], certainty: float) -> bo
 
 def by_answer(run: Run, ballots: Sequence[Ballot]) -> list[list[Ballot]]:
     """Ballots by answer, heaviest first. `15 cm` joins `15` unless there is also a `15 km`."""
-    keys = [run.task.reader.key(node.answer or "") for node, _ in ballots]
-    if run.task.reader.type is str and not run.task.reader.choices:
+    reader = run.task.reader
+    keys = [reader.key(node.answer or "") for node, _ in ballots]
+    is_exact = reader.choices or reader.is_long
+    if reader.type is str and not is_exact:
         pairs = zip(keys, ballots, strict=True)
         keys = [with_currency(key, node.answer or "") for key, (node, _) in pairs]
-    stems = {} if run.task.reader.choices else {key: stem(key) for key in keys}
+    stems = {} if is_exact else {key: stem(key) for key in keys}
     variants = Counter(stems.values())
     groups = defaultdict(list)
     for key, ballot in zip(keys, ballots, strict=True):
@@ -142,6 +171,12 @@ def _words(text: str) -> int:
 
 def _weight(ballots: Sequence[Ballot]) -> float:
     return sum(weight for _, weight in ballots)
+
+
+def _voters(run: Run, ballots: Sequence[Ballot]) -> int:
+    """Chains that share their first step are not independent, however many of them agree."""
+    tops = {run.tree.chain(node)[0].id for node, _ in ballots}
+    return sum(run.tree.nodes[top].count for top in tops)
 
 
 def _usable_share(run: Run) -> float:

@@ -143,7 +143,9 @@ class Toolbox(Scene):
         return {}
 
     def read(self, reply: str) -> Move:
-        calls = list(objects(reply, ["tool"]))[:1]
+        # A record may have a field named "tool".
+        before_answer = reply.partition("<answer>")[0] if self.task.reader.is_long else reply
+        calls = list(objects(before_answer, ["tool"]))[:1]
         if "python" in self.tools and (block := code_block(reply)):
             calls.append(({"tool": "python", "code": block[0]}, block[1]))
         if not calls:
