@@ -1,20 +1,16 @@
 """The page around the tree: the question, the image, the answer and what it cost."""
 
-import base64
-import hashlib
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from typing import Any, Protocol
 
 from .._tree import Node, Source, Tree
 from .._usage import StopReason, Usage
 from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
-from .markup import Content, Gallery, Html, bar, join, tag
+from .markup import Content, Gallery, Html, asset, bar, document, join, tag
 from .outline import Outline, observation, step_text
 from .wording import ending, plural, spend, vote_weight
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{}'"
 _LONG_QUESTION = 160
 _LONG_ANSWER = 40
 _TREE_BUTTONS = {"chosen": "Chosen chain", "all": "Expand all", "none": "Collapse all"}
@@ -53,16 +49,25 @@ def page(
     Args:
         question: The page's heading.
         tree: The search as far as it got, such as `NoAnswerError.tree`.
-        error: Why there is no answer. A `NoAnswerError` also shows what was spent.
+        error: Why there is no answer. A `NoAnswerError` brings its spend and its pictures.
         images: The question's images, in any form that `solve` takes.
         drawings: What the tools drew, by `Picture.key`. A `ToolEvent` carries each.
 
     Returns:
         One HTML document that needs no network.
     """
-    gallery = Gallery(drawings or {})
+    if isinstance(error, NoAnswerError):
+        images = error._images if images is None else images
+        drawings = drawings or error._drawings
+    return failure_page(question, tree, error, images, Gallery(drawings or {}))
+
+
+def failure_page(
+    question: str, tree: Tree, error: str | Exception, images: ImageSource | None, gallery: Gallery
+) -> str:
     usage = error.usage if isinstance(error, NoAnswerError) else None
     return _document(
+        gallery,
         question,
         "no answer",
         _inputs(images, usage, gallery),
@@ -71,9 +76,12 @@ def page(
     )
 
 
-def result_page(result: Answered, images: ImageSource, drawings: Mapping[str, Picture]) -> str:
-    gallery = Gallery(drawings)
+def result_page(
+    result: Answered, images: ImageSource, drawings: Mapping[str, Picture] | Gallery
+) -> str:
+    gallery = drawings if isinstance(drawings, Gallery) else Gallery(drawings)
     return _document(
+        gallery,
         result.question,
         f"{result.strategy} {ending(result.stop_reason)}",
         _inputs(images, result.usage, gallery),
@@ -111,29 +119,16 @@ def notebook_card(result: Answered) -> str:
 
 
 def _document(
-    question: str, status: str, inputs: Content, outcome: Content, search: Content
+    gallery: Gallery, question: str, status: str, inputs: Content, outcome: Content, search: Content
 ) -> str:
-    script = _asset("page.js")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    head = [
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY.format(digest)),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", question[:_LONG_QUESTION]),
-        tag("style", _asset("page.css")),
-    ]
     main = [
         tag("p", tag("b", "asynctree"), status, class_="masthead"),
         tag("h1", question, class_=len(question) > _LONG_QUESTION and "long", dir="auto"),
         tag("div", inputs, tag("section", outcome, class_="card outcome"), class_="overview"),
         search,
     ]
-    body = tag("body", tag("main", main), tag("script", script))
-    return f"<!doctype html>\n{tag('html', tag('head', head), body, lang='en')}\n"
-
-
-def _asset(name: str) -> Html:
-    return Html(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+    title, script = question[:_LONG_QUESTION], asset("page.js")
+    return document(title, tag("main", main), gallery.style(), script, gallery.policy)
 
 
 def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -> Html:

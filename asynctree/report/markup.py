@@ -1,13 +1,20 @@
 """Build HTML in which every string is text unless it was built here."""
 
+import base64
+import hashlib
 import html
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from typing import TypeAlias
 
+from ..errors import AsyncTreeError
 from ..images.picture import Picture, within
 from .wording import printable
 
-_VOID = {"img", "meta"}
+_VOID = {"img", "input", "link", "meta"}
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MAX_IMAGE_BYTES = 4 * 2**20
 _SHRUNK_SIDE = 2400
 
@@ -42,12 +49,37 @@ def bar(share: float) -> Html:
     return tag("span", class_="bar", style=f"--share:{share:.1%}", aria_hidden="true")
 
 
+@cache
+def asset(name: str, package: str = __package__) -> Html:
+    return Html(files(package).joinpath(name).read_text(encoding="utf-8"))
+
+
+def document(title: str, body: Content, style: Content, script: Html, policy: str = _POLICY) -> str:
+    """A whole page. It runs no script but this one, and loads only what `policy` allows."""
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy += f"; script-src 'sha256-{digest}'"
+    head = [
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        style,
+    ]
+    page = tag("html", tag("head", head), tag("body", body, tag("script", script)), lang="en")
+    return f"<!doctype html>\n{page}\n"
+
+
 class Gallery:
-    """Embeds each picture once. The page's script copies it to its other places."""
+    """Embeds the style, and each picture once. The page's script copies it to its other places."""
+
+    policy = _POLICY
 
     def __init__(self, drawings: Mapping[str, Picture]) -> None:
         self._drawings = drawings
         self._ids: dict[str, str] = {}
+
+    def style(self) -> Html:
+        return tag("style", asset("page.css"))
 
     def show(self, picture: Picture, alt: str) -> Html:
         if picture.key in self._ids:
@@ -63,6 +95,16 @@ class Gallery:
         if not (picture and picture.data):
             return tag("p", "The picture is not kept in recordings or JSON.", class_="quiet")
         return self.show(picture, "What the tool drew")
+
+
+async def redrawn(drawings: Mapping[str, Picture]) -> dict[str, Picture]:
+    """The drawings with their pixels, for which a tool whose call was cached runs again."""
+    found = dict(drawings)
+    for key, picture in drawings.items():
+        if picture.redraw:
+            with suppress(AsyncTreeError):  # the page then says that the picture is missing
+                found[key] = await picture.redraw()
+    return found
 
 
 def _markup(part: str | Iterable[Content]) -> str:
