@@ -13,6 +13,7 @@ from ._provider import Completion, Message, Profile, Provider, Reply, Request
 from ._question import Question
 from ._result import Result
 from ._solver import Solver
+from ._sync import solve_sync
 from ._tree import Node, Source, Tree
 from ._usage import Usage
 from .errors import (
@@ -65,4 +66,5 @@ __all__ = [
     "fetch_image",
     "mine_chains",
     "solve",
+    "solve_sync",
 ]

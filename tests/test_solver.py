@@ -48,7 +48,7 @@ def test_the_public_names():
         "ImageError "
         "LeaderEvent Message NoAnswerError Node Picture Price Profile Prompts Provider "
         "ProviderError Question ReplayMiss Reply Request Result ResultEvent ScoreEvent Solver "
-        "Source StepEvent ToolEvent Tree Usage fetch_image mine_chains solve"
+        "Source StepEvent ToolEvent Tree Usage fetch_image mine_chains solve solve_sync"
     )
     assert all(getattr(asynctree, name) for name in asynctree.__all__)
 
