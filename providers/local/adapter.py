@@ -1,9 +1,11 @@
 """The adapter, and the thread that keeps torch off the event loop."""
 
 import asyncio
+import os
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -71,7 +73,7 @@ class _Worker:
     def submit(self, job: Job) -> None:
         with self._lock:
             self._jobs.append(job)
-        _thread.submit(self._work)
+        _thread(os.getpid()).submit(self._work)
 
     def _work(self) -> None:
         if not (batch := self._next_batch()):
@@ -119,5 +121,9 @@ def _images(job: Job) -> list[str]:
 
 
 _workers: WeakValueDictionary[tuple[str, LocalOptions], _Worker] = WeakValueDictionary()
-# One thread for all models: torch already spreads each call over the cores.
-_thread = ThreadPoolExecutor(1, "asynctree-local")
+
+
+@cache
+def _thread(process: int) -> ThreadPoolExecutor:
+    """One for all models, as torch spreads each call over the cores. A fork needs its own."""
+    return ThreadPoolExecutor(1, "asynctree-local")

@@ -1,12 +1,14 @@
 """Load a model, turn requests into tokens, and generate a batch of them together."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers.utils.logging import set_tqdm_hook
 
 from asynctree import Picture, ProviderError, Reply, Request
 
@@ -29,7 +31,8 @@ class Engine:
         accelerator = options.device or torch.accelerator.current_accelerator(check_available=True)
         device = torch.device(accelerator or "cpu")
         dtype = getattr(torch, options.dtype) if options.dtype else _best_dtype(device)
-        model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
+        with _bars_on_a_terminal_only():
+            model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
         self.model = model.to(device).eval()
         if tiled and (device.type, dtype) == ("cpu", torch.bfloat16):
             attend_by_head(self.model)
@@ -195,3 +198,13 @@ def _best_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     emulated = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.float16 if emulated else torch.bfloat16
+
+
+@contextmanager
+def _bars_on_a_terminal_only() -> Iterator[None]:
+    """That is what tqdm takes `disable=None` to mean."""
+    previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **{"disable": None, **options}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(previous)

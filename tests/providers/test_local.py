@@ -177,3 +177,9 @@ def test_attention_by_head_gives_the_same_features():
 
     assert model.vision_model.config._attn_implementation == "by_head"
     torch.testing.assert_close(model.vision_model(pixels).last_hidden_state, before)
+
+
+async def test_loading_draws_no_bar_in_a_pipe(capfd):
+    await Local(agent(cache_mb=1)).complete(ask(None, "Name a colour."))
+
+    assert "Loading" not in "".join(capfd.readouterr())
