@@ -15,6 +15,7 @@ from ..._answers import states_answer
 from ..._answers.actions import aux_end, code_block, is_attempted_call, objects
 from ..._answers.statement import may_be_plan
 from ..._calls.call import Offer
+from ..._calls.tracing import tool_span
 from ..._tree import Source
 from ...errors import ConfigError, ImageError
 from ...images import Picture
@@ -158,7 +159,7 @@ class Toolbox(Scene):
         if not isinstance(name, str) or name not in self.tools:
             raise ValueError(f"There is no such tool. The tools are {', '.join(self.tools)}.")
         context = Context(self.task.pictures, state, self.sandbox, self.side)
-        return await _observe(self.tools[name].use, action, context)
+        return await _observe(name, self.tools[name].use, action, context)
 
     def must_answer(self, actions: Sequence[Json | None], steps: int) -> bool:
         return (self.single_shot and any(actions)) or super().must_answer(actions, steps)
@@ -208,7 +209,8 @@ class Geometry(Scene):
         phase = {"constructed": True} if action["done"] else {}
         if not action["code"]:
             return Observation("The constructions are finished.", state=phase)
-        seen = await self.python.use(action, Context(self.task.pictures, state, self.sandbox))
+        context = Context(self.task.pictures, state, self.sandbox)
+        seen = await _observe(self.python.name, self.python.use, action, context)
         return replace(seen, state=seen.state | phase) if seen.state else seen
 
     def next_request(self, state: Json) -> str:
@@ -249,7 +251,7 @@ class Puzzle(Scene):
         lines = []
         changes: Json = {}
         for move in action["moves"]:
-            seen = await _observe(self.environment.step, move, state | changes)
+            seen = await _observe("environment", self.environment.step, move, state | changes)
             lines.append(seen.text)
             changes |= seen.state
             if seen.solved:
@@ -298,9 +300,11 @@ async def _check(check: Callable[[], object]) -> Json:
     return {}
 
 
-async def _observe(function: Callable[..., Any], *arguments: Any) -> Observation:
-    seen = await _call(function, *arguments)
-    if not isinstance(seen, Observation):
-        name = getattr(function, "__qualname__", "A tool")
-        raise ConfigError(f"{name} must return an Observation, not {type(seen).__name__}.")
+async def _observe(tool: str, function: Callable[..., Any], action: Json, on: Any) -> Observation:
+    with tool_span(tool, action) as report:
+        seen = await _call(function, action, on)
+        if not isinstance(seen, Observation):
+            name = getattr(function, "__qualname__", "A tool")
+            raise ConfigError(f"{name} must return an Observation, not {type(seen).__name__}.")
+        report(seen.text)
     return seen
