@@ -199,7 +199,11 @@ class Run:
         return results
 
     async def delegate(
-        self, strategy: _Searcher, *, agents: Sequence[ModelClient] | None = None
+        self,
+        strategy: _Searcher,
+        *,
+        agents: Sequence[ModelClient] | None = None,
+        distinct: bool = True,
     ) -> Tally | None:
         """Run another strategy from a root of its own, and give its choice, or None if it has none.
 
@@ -209,11 +213,12 @@ class Run:
         Args:
             strategy: A `Strategy` object.
             agents: The models of `team` that it may use as agents. By default, all the agents.
+            distinct: Whether it gets other samples than this run would for an equal ask.
         """
         if agents is not None and not agents:
             raise ConfigError("`delegate` needs at least one agent.")
         with self._one_at_a_time():
-            (child,) = self._branch(1, agents, True)
+            (child,) = self._branch(1, agents, distinct)
             child.stop_reason = self.stop_reason if self.stop_reason in _FROM_OUTSIDE else None
             chosen = await child._play(strategy.search) or strategy.decide(child)
         self.tree.root.lost += child.tree.root.lost
