@@ -15,6 +15,7 @@ from ._batch import admitted
 from ._calls.meter import Budget, Meter
 from ._calls.recording import Recording
 from ._calls.total import Kind, Share, Total
+from ._calls.tracing import question_span
 from ._concurrency import as_completed, cancel
 from ._config import CacheLike, ConfigLike, ModelLike, build_clients, check_strategy, resolve
 from ._events import Event
@@ -242,6 +243,11 @@ class Solver:
     async def _solve(
         self, question: Question, started: float, share: Share | None = None
     ) -> Result[Any]:
+        with question_span(self._strategy(question.options).name, question.text) as report:
+            report(result := await self._search(question, started, share))
+        return result
+
+    async def _search(self, question: Question, started: float, share: Share | None) -> Result[Any]:
         options, recording = question.options, self._recording_in_use
         strategy = self._strategy(options)
         meter = Meter(_budget(options.get("budget"), self.config.budget), share)
