@@ -132,7 +132,8 @@ def test_an_eval_run_is_summarised_as_it_was():
     command("merge eval-run --out merged")
     old, new = Path("eval-run"), Path("merged")
     assert is_within(*(json.loads((run / "summary.json").read_text()) for run in (old, new)))
-    assert (new / "answers.csv").read_text("utf-8") == (old / "answers.csv").read_text("utf-8")
+    sheets = ((run / "answers.csv").read_text("utf-8").splitlines() for run in (old, new))
+    assert all(ours.startswith(f"{theirs},") for theirs, ours in zip(*sheets, strict=True))
     assert len(contents(new / "searches")) == 2
 
 

@@ -55,7 +55,7 @@ def evaluate(
     from .._evaluation import catalog, shards
     from .._evaluation.folder import Folder
     from .._evaluation.published import read_published
-    from .._evaluation.runs import Evaluation
+    from .._evaluation.runs import Evaluation, every_strategy
     from . import scoreboard
 
     budget, part = _total(total), shards.parse_shard(shard)
@@ -64,17 +64,17 @@ def evaluate(
     settings = resolve(config, model=model, cache=cache)
     # Without a cache, a search that a kill interrupts would be paid for twice.
     solver = Solver(settings, cache=settings.cache or out / "cache")
-    names = strategy or (figures and list(settings.variants)) or [settings.strategy.name]
+    names = strategy or (figures and list(settings.variants)) or every_strategy(settings)
     evaluation = Evaluation(solver, benchmark, names)
 
     async def run(folder: Folder) -> None:
-        count = sum(1 for _ in evaluation.pending(folder))
-        records = evaluation.run(folder, concurrency=concurrency, total=budget)
+        count = sum(1 for _ in evaluation.pending(folder, limit))
+        records = evaluation.run(folder, limit=limit, concurrency=concurrency, total=budget)
         async with aclosing(records):
             await scoreboard.watch(records, count)
 
     with Folder.open(out, evaluation.manifest(part)) as folder:
-        folder.select(shards.selected(items, limit, folder.manifest))
+        folder.select(shards.selected(items, limit, folder.manifest, folder.has_result))
         try:
             asyncio.run(run(folder))
         finally:

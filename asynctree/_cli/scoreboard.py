@@ -1,14 +1,15 @@
 """What an eval run shows in the terminal. Everything goes to rich as `Text`, never as markup."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import AsyncIterable, Iterator
 
 from rich import box, progress
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from .._evaluation import tables
 from .._evaluation.folder import Folder, Record
 from .._evaluation.plot import plot
 from .._evaluation.published import Published
@@ -18,15 +19,8 @@ from ..errors import ConfigError
 from .options import printable
 
 _MAX_LISTED = 10
-_MAX_GROUPS = 5
-_LOG_WIDTH = 160
-_REMARKS = {
-    "failed": "failed, count as wrong, and are tried again by the same command",
-    "cut_short": "reached the budget of a question, and count as they stood",
-    "unfinished": "were cut short by the budget of the run, and are left out",
-    "not_run": "have not been run yet; the same command resumes",
-    "with_notes": "have notes in results.jsonl, such as a lost sample",
-}
+_MAX_WIDTH = 100
+_GAP = 2
 
 
 async def watch(records: AsyncIterable[Record], count: int) -> None:
@@ -58,13 +52,12 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
     """Write the summary and the plot, and print them."""
     summary, manifest = summarize(folder), folder.manifest
     console = Console()
-    if not console.is_terminal:
-        console.width = _LOG_WIDTH
+    console.width = min(console.width, _MAX_WIDTH) if console.is_terminal else _MAX_WIDTH
     if any(row["n"] for row in summary.values()):
-        _say(console, [f"{manifest.benchmark}: {_scoring(summary, manifest.scoring)}"])
-        for table in _tables(summary, published):
-            console.print(table)
-    lines = [*_remarks(summary), *_failures(folder)]
+        _say(console, [f"{manifest.benchmark}: {tables.scoring(summary, manifest.scoring)}"])
+        for corner, rows in tables.tables(summary, published):
+            console.print(*_fitted(corner, rows, console.width))
+    lines = [*tables.remarks(summary), *_failures(folder)]
     if published:
         lines.append(f"Published: {published.note}")
     try:
@@ -75,82 +68,25 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
     return summary
 
 
-def _scoring(summary: Summary, scoring: str) -> str:
-    if not any(row["labelled"] for row in summary.values()):
-        return "no `answer` column, so nothing is scored"
-    if scoring == "approximate":
-        return "approximate. The official scorer is a model; a [grader] in the config names one."
-    return scoring
-
-
-def _tables(summary: Summary, published: Published | None) -> Iterator[Table]:
-    yield _table("strategy", _accuracy_rows(summary, published))
-    yield _table("a question", {name: _spend_row(row) for name, row in summary.items()})
-    fullest = max(summary.values(), key=lambda row: row["labelled"])
-    for name, groups in fullest["breakdown"].items():
-        if 1 < len(groups) <= _MAX_GROUPS:  # a wider one is only in summary.json
-            rows = {key: _group_row(row, name, groups) for key, row in summary.items()}
-            yield _table(f"by {name}", rows)
-
-
-def _accuracy_rows(summary: Summary, published: Published | None) -> dict[str, dict[str, str]]:
-    rows = {}
-    for name, row in summary.items():
-        versus = row["versus_direct"] or {}
-        rows[name] = {
-            "n": str(row["n"]),
-            "accuracy": _shown(row["accuracy"], "{:.1%}".format),
-            "with guesses": _shown(row["with_guesses"], "{:.1%}".format),
-            "published": _shown(published and published.accuracy.get(name), "{:.1f}%".format),
-            "95% interval": _shown(row["interval"], lambda ends: _between(ends, ".1f")),
-            "vs direct": _shown(versus.get("difference"), lambda value: f"{100 * value:+.1f}"),
-            "its interval": _shown(versus.get("interval"), lambda ends: _between(ends, "+.1f")),
-        }
-    return rows
-
-
-def _spend_row(row: dict[str, Any]) -> dict[str, str]:
-    n = row["n"] or 1
-    return {
-        "requests": f"{row['requests'] / n:.1f}",
-        "tokens in": f"{row['input_tokens'] / n:,.0f}",
-        "out": f"{row['output_tokens'] / n:,.0f}",
-        "cost": _shown(row["cost"], lambda cost: f"${cost / n:.5f}"),
-        "median s": _shown(row["latency"]["median"], "{:.1f}".format),
-        "AUROC": _shown(row["confidence"]["auroc"], "{:.2f}".format),
-    }
-
-
-def _group_row(row: dict[str, Any], name: str, groups: Iterable[str]) -> dict[str, str]:
-    own = row["breakdown"].get(name, {})
-    return {group: f"{own[group]['accuracy']:.1%}" if group in own else "" for group in groups}
-
-
-def _shown(value: Any, form: Callable[[Any], str]) -> str:
-    return "" if value is None else form(value)
-
-
-def _between(ends: tuple[float, float], form: str) -> str:
-    return " to ".join(format(100 * end, form) for end in ends)
-
-
-def _table(corner: str, rows: dict[str, dict[str, str]]) -> Table:
-    """A column that is empty throughout is left out."""
-    used = [key for key in next(iter(rows.values())) if any(row[key] for row in rows.values())]
-    columns = (Column(Text(printable(key)), justify="right") for key in used)
-    table = Table(
-        Column(corner, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
-    )
-    for name, row in rows.items():
-        table.add_row(Text(printable(name)), *(row[key] for key in used))
-    return table
-
-
-def _remarks(summary: Summary) -> Iterator[str]:
-    for name, row in summary.items():
-        for key, remark in _REMARKS.items():
-            if row[key]:
-                yield f"{name}: {row[key]} {remark}."
+def _fitted(corner: str, rows: tables.Rows, width: int) -> Iterator[Table]:
+    """A table, in several parts if its columns do not fit side by side."""
+    names = min(max(cell_len(printable(name)) for name in (corner, *rows)), width // 3)
+    parts: list[list[str]] = []
+    left = 0
+    for key in next(iter(rows.values())):
+        wide = max(cell_len(text) for text in (printable(key), *(r[key] for r in rows.values())))
+        if not parts or wide + _GAP > left:
+            parts.append([])
+            left = width - names - _GAP
+        parts[-1].append(key)
+        left -= wide + _GAP
+    for keys in parts:
+        first = Column(Text(printable(corner)), overflow="fold", max_width=names)
+        columns = (Column(Text(printable(key)), justify="right", overflow="fold") for key in keys)
+        table = Table(first, *columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+        for name, row in rows.items():
+            table.add_row(Text(printable(name)), *(row[key] for key in keys))
+        yield table
 
 
 def _failures(folder: Folder) -> Iterator[str]:

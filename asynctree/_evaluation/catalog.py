@@ -23,6 +23,7 @@ BENCHMARKS = {
         *(GEOMVERSE, GEOMETRY3K, NAVIGATION, TILING),
     )
 }
+_OTHER_NAMES: dict[str | None, tuple[str, ...]] = {"validation": ("val", "valid")}
 
 
 def load(source: str, data: Path | None = None) -> tuple[Benchmark, Iterable[Item]]:
@@ -71,7 +72,11 @@ def _tables(hub: Hub, data: Path) -> list[str]:
     """The Parquet files of a local copy of the Hub's table."""
     if data.suffix == ".parquet":
         return [str(data)]
-    return sorted(map(str, data.rglob(f"{hub.split}[-.]*parquet")))
+    for split in (hub.split, *_OTHER_NAMES.get(hub.split, ())):
+        for pattern in (f"{split}[-.]*parquet", f"{split}/*.parquet"):
+            if found := sorted(data.rglob(pattern)):
+                return list(map(str, found))
+    return []
 
 
 def _rows(hub: Hub, data: Path | None) -> Iterable[Row]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from .._answers import canonical
 from ..errors import ConfigError
 from .items import Benchmark, Hub, Item, Row, find, near, read_json
-from .rules import NUMBER, bare, number, same_answer, without_unit
+from .rules import NUMBER, bare, number, same_answer, with_hyphen, without_unit
 
 _HALVES = ("human", "augmented")
 _SCALE = re.compile(r"(?i)thousand|illion")
@@ -59,7 +59,7 @@ def _relaxed_accuracy(item: Item, answer: str) -> bool:
 
 
 def _relaxed(answer: str, gold: str) -> bool:
-    ours, theirs = _as_float(answer), _as_float(gold)
+    ours, theirs = _as_float(with_hyphen(answer)), _as_float(with_hyphen(gold))
     if ours is not None and theirs:
         return abs(ours - theirs) / abs(theirs) <= 0.05
     return bare(answer).lower() == bare(gold).lower()
@@ -123,8 +123,8 @@ def _grab_item(row: Row, image: str | bytes) -> Item:
 
 
 def _exact_match(item: Item, answer: str) -> bool:
-    gold = item.gold or ""
-    return (without_unit(answer) if re.fullmatch(NUMBER, gold) else answer) == gold
+    gold = with_hyphen(item.gold or "")
+    return (without_unit(answer) if re.fullmatch(NUMBER, gold) else with_hyphen(answer)) == gold
 
 
 CHARTQA = Benchmark(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -18,7 +19,11 @@ from .items import Item
 
 VERSION = 1
 
-_OUR_FILES = ("items.jsonl", "results.jsonl", "summary.json", "answers.csv", "accuracy.png")
+_OUR_FILES = (
+    *("items.jsonl", "results.jsonl", "summary.json"),
+    *("answers.csv", "answers.html", "accuracy.png"),
+)
+_LOST_CALL = re.compile(r"(?!.* held no answer ).*?(?:: a sample failed| was dropped): ")
 _MAX_NAMED = 10
 
 
@@ -50,7 +55,8 @@ class Manifest(BaseModel):
                 "--out, or finish the run with the release of asynctree that began it."
             )
         ours, theirs = self._settings(), stored._settings()
-        if changed := [name for name in ours if name in theirs and ours[name] != theirs[name]]:
+        shared = ours.keys() & theirs.keys() | self.setup.keys() | stored.setup.keys()
+        if changed := sorted(name for name in shared if ours.get(name) != theirs.get(name)):
             raise ConfigError(
                 f"The results in {place} were made with other settings: {', '.join(changed)}. "
                 "Restore those, or use another folder; --cache can still reuse the replies."
@@ -68,20 +74,32 @@ class Record(BaseModel):
     key: str
     id: str
     strategy: str
-    status: Literal["answered", "failed", "unfinished"]
-    """`unfinished` means that the budget of the whole run ended it."""
+    status: Literal["answered", "incomplete", "failed", "unfinished"]
+    """`incomplete` has an answer, but lost calls to a model's errors. `unfinished` means that the
+    budget of the whole run ended it."""
     answer: str | None = None
     correct: bool | None = None
     """None without a label."""
     guess: float = 0
     """The official scorer's credit, if the model replied but gave no answer."""
     confidence: float | None = None
+    accepted: bool | None = None
     stop_reason: StopReason = "error"
     error: str | None = None
     notes: list[str] = []
     full: Spend = Spend(cost=0)
     """What it takes with an empty cache."""
     sent: Spend = Spend(cost=0)
+
+    @property
+    def has_answer(self) -> bool:
+        return self.status in ("answered", "incomplete")
+
+    def mark_lost_calls(self) -> Self:
+        """The notes tell, also in a record from before there was a status for it."""
+        if self.status == "answered" and any(map(_LOST_CALL.match, self.notes)):
+            self.status = "incomplete"
+        return self
 
 
 class Folder:
@@ -92,7 +110,8 @@ class Folder:
     def __init__(self, path: Path, index: sqlite3.Connection) -> None:
         self.path = path
         self._index = index
-        index.execute("CREATE TABLE results (key TEXT PRIMARY KEY, line TEXT)")
+        index.execute("CREATE TABLE results (key TEXT PRIMARY KEY, id TEXT, line TEXT)")
+        index.execute("CREATE INDEX ids ON results (id)")
         for record in self.history():
             self._remember(record)
 
@@ -108,7 +127,8 @@ class Folder:
                     stack.enter_context(_locked(path))
                     for name in ("searches", "images"):
                         (path / name).mkdir(exist_ok=True)
-                folder = cls(path, stack.enter_context(closing(sqlite3.connect(""))))
+                index = sqlite3.connect("", check_same_thread=False)
+                folder = cls(path, stack.enter_context(closing(index)))
                 folder.manifest = folder._continued(manifest) if manifest else _read_manifest(path)
                 yield folder
         except (OSError, sqlite3.Error) as error:
@@ -144,6 +164,9 @@ class Folder:
         row = self._index.execute("SELECT line FROM results WHERE key = ?", [key]).fetchone()
         return Record.model_validate_json(row[0]) if row else None
 
+    def has_result(self, item: Item) -> bool:
+        return bool(self._index.execute("SELECT 1 FROM results WHERE id = ?", [item.id]).fetchone())
+
     def history(self) -> Iterator[Record]:
         """Every record that was added, also those that later ones replace."""
         return _read_records(self.path / "results.jsonl")
@@ -167,8 +190,8 @@ class Folder:
         return self.path / "images" / digest(key)
 
     def _remember(self, record: Record) -> None:
-        row = record.key, record.model_dump_json()
-        self._index.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", row)
+        row = record.key, record.id, record.model_dump_json()
+        self._index.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
 
     def _with_files(self, item: Item) -> Item:
         """The item with its key, and with paths in place of bytes."""
@@ -187,7 +210,7 @@ class Folder:
 
     def _continued(self, wanted: Manifest) -> Manifest:
         """The manifest to go on with. A run that has no answer yet may start afresh."""
-        if not any(record.status == "answered" for record in self.history()):
+        if not any(record.has_answer for record in self.history()):
             return wanted
         return wanted.joined(_read_manifest(self.path), self.path)
 
@@ -208,7 +231,7 @@ def replacing(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
 def _locked(path: Path) -> Iterator[None]:
     """SQLite's lock works on every system, and ends with the process however that ends."""
     path.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(path / ".lock", timeout=0)) as lock:
+    with closing(sqlite3.connect(path / ".lock", timeout=0, check_same_thread=False)) as lock:
         try:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
@@ -238,6 +261,6 @@ def _read_records(path: Path) -> Iterator[Record]:
         with path.open("rb") as file:
             for line in file:
                 try:
-                    yield Record.model_validate_json(line)
+                    yield Record.model_validate_json(line).mark_lost_calls()
                 except ValidationError:
                     continue  # half a line from a killed process, so its item runs again

@@ -59,6 +59,8 @@ class Benchmark:
     """The credit that the official scorer gives a reply with no answer in it."""
     latex: bool = False
     """Whether the rule needs math-verify."""
+    scoring: str | None = None
+    """What to call a rule that is not an official one."""
 
 
 def find(root: Path, *names: str) -> Path:

@@ -15,6 +15,7 @@ from .._answers import Reader, canonical
 from .._question import MAX_QUESTION
 from ..errors import ConfigError
 from ..images import load_picture
+from .decimals import readings, shown_mark
 from .items import Benchmark, Item, Row
 from .rules import same_answer
 
@@ -22,36 +23,46 @@ _NAMES = {
     "id": ("id", "question_id"),
     "image": ("image", "images", "image_path", "image_file", "img", "filename", "file_name"),
     "question": ("question", "query", "prompt"),
-    "answer": ("answer", "answers", "label", "gold", "expected", "ground_truth", "correct_answer"),
+    # Of several, the first wins. Beside a truth, `answer` is a model's, and `label` may be a tag.
+    "answer": (
+        *("correct_answer", "right_answer", "true_answer", "gold_answer", "expected_answer"),
+        *("ground_truth", "gold", "expected", "answer", "answers", "label"),
+    ),
     "choices": ("choices", "options"),
     "category": ("category", "group"),
 }
 _CHOICE_COLUMN = re.compile(r"(?:choice|option)_?(?:[a-z]|\d+)|[a-h]")
 _HEADER_WITHIN = 20
+DETAILS = " details"
+"""The key of a row's `Item.details`. No column's name comes out so."""
 
 Numbered = Iterator[tuple[int, Row | ValueError]]
 
 
 def _read(file: Path) -> Iterator[Item]:
+    return checked(_rows(file), file.absolute().parent, str(file))
+
+
+def checked(rows: Numbered, folder: Path, source: str, unit: str = "line") -> Iterator[Item]:
     """Yield the good rows, and at the end raise an error that lists all the bad ones."""
     problems: list[str] = []
     seen: dict[str, int] = {}
     check_image = functools.lru_cache(256)(_check_image)
-    for line, row in _rows(file):
+    for line, row in rows:
         try:
             if isinstance(row, ValueError):
                 raise row
-            item = _item(row, line, file.absolute().parent)
+            item = _item(row, f"{unit}-{line}", folder)
             if "id" in row and seen.setdefault(item.id, line) != line:
-                raise ValueError(f"the id {item.id!r} is also on line {seen[item.id]}")
+                raise ValueError(f"the id {item.id!r} is also on {unit} {seen[item.id]}")
             for image in item.images:
                 check_image(str(image))
         except ValueError as error:
-            problems.append(f"  line {line}: {error}")
+            problems.append(f"  {unit} {line}: {error}")
         else:
             yield item
     if problems:
-        raise ConfigError("\n".join([f"{file} has bad rows, so nothing was run:", *problems]))
+        raise ConfigError("\n".join([f"{source} has bad rows, so nothing was run:", *problems]))
 
 
 def _rows(file: Path) -> Numbered:
@@ -92,7 +103,19 @@ def _json_row(line: str) -> Row | ValueError:
 
 
 def _csv_rows(text: IO[str], file: Path) -> Numbered:
+    """Spreadsheets separate with something else where the comma is the decimal mark."""
     above, delimiter, header = _header(text, file)
+    if delimiter == ",":
+        yield from _csv_body(text, above, delimiter, header)
+        return
+    rows = (row for _, row in _csv_body(text, above, delimiter, header))
+    mark = shown_mark(row.get("answer", "") for row in rows if not isinstance(row, ValueError))
+    text.seek(0)
+    for line, row in _csv_body(text, *_header(text, file)):
+        yield line, row if isinstance(row, ValueError) else _with_point(row, mark, delimiter)
+
+
+def _csv_body(text: IO[str], above: int, delimiter: str, header: list[str]) -> Numbered:
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         line = above + reader.line_num + 1
@@ -120,15 +143,24 @@ def _csv_row(header: list[str], cells: list[str], delimiter: str) -> Row | Value
     named = max(index for index, name in enumerate(header) if name.strip()) + 1
     if any(cell.strip() for cell in cells[named:]):
         return ValueError(f"it has more cells than the header; quote text that holds {delimiter!r}")
-    row = _named(zip(header, cells, strict=False))
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    return _named(zip(header, cells, strict=False))
+
+
+def _with_point(row: Row, mark: str | None, delimiter: str) -> Row | ValueError:
+    """The row with a decimal point in its answer. `mark` is the one that other answers use."""
     answer = row.get("answer", "").strip()
-    if delimiter != "," and re.fullmatch(r"-?\d+,\d+ ?%?", answer) and not _offered(row):
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3} ?%?", answer):
-            plain, decimal = answer.replace(",", ""), answer.replace(",", ".")
-            return ValueError(f"the answer {answer} is ambiguous; write {plain} or {decimal}")
-        row["answer"] = answer.replace(",", ".")
-    return row
+    plain = readings(answer)
+    if "," not in plain or plain[","] == plain.get(".") or _offered(row):
+        return row
+    if "." not in plain:
+        return {**row, "answer": plain[","]}
+    if mark == ",":  # a model that copies `1.200` from the image is right too
+        return {**row, "answer": plain[","], DETAILS: {"written": answer}}
+    if mark or (delimiter != ";" and "," not in answer):
+        return row
+    whole, decimal = sorted(plain.values(), key=len)
+    decimal = re.sub(r"\.\d{3}", r"\g<0>0", decimal)
+    return ValueError(f"the answer {answer} is ambiguous; write {whole} or {decimal}")
 
 
 def _named(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -144,7 +176,7 @@ def _column(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def _item(row: Row, line: int, folder: Path) -> Item:
+def _item(row: Row, default_id: str, folder: Path) -> Item:
     question, images = _text(row.get("question"), "question"), _list(row.get("image"), "image")
     if not question or not images:
         raise ValueError(f"the {'image' if question else 'question'} is missing")
@@ -152,12 +184,13 @@ def _item(row: Row, line: int, folder: Path) -> Item:
         raise ValueError(f"the question is longer than {MAX_QUESTION} characters")
     choices, category = _choices(row), _text(row.get("category"), "category")
     return Item(
-        _text(row.get("id"), "id") or f"line-{line}",
+        _text(row.get("id"), "id") or default_id,
         [_path(image, folder) for image in images],
         question,
         _gold(_text(row.get("answer"), "answer"), choices),
         choices,
         {"category": [category]} if category else {},
+        row.get(DETAILS, {}),
     )
 
 
@@ -232,4 +265,5 @@ OWN_DATA = Benchmark(
     _read,
     same_answer,
     grading="Numbers must be equal in value, and text must mean the same.",
+    scoring="exact match",
 )

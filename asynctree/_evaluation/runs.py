@@ -1,14 +1,17 @@
 """Put a folder's items to the strategies, and score what comes back."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import islice
 
 from .._batch import admitted
 from .._calls.meter import Budget, Exhausted
 from .._calls.total import Share, Total
 from .._concurrency import as_completed
+from .._config import Config
 from .._preparing import check_prices
 from .._question import Options, Question
 from .._result import Result
@@ -21,12 +24,17 @@ from ..strategies import VisuoThink
 from .folder import Folder, Manifest, Record
 from .grader import Grader
 from .items import Benchmark, Item
-from .own_data import OWN_DATA
 from .pages import save_search
 from .puzzles import PlanQuestion, environment, plan_question
+from .shards import size
 from .spending import spending
 
 _MAX_FAILURES_IN_A_ROW = 20
+
+
+def every_strategy(config: Config) -> list[str]:
+    """The config's strategy and its variants."""
+    return list(dict.fromkeys([config.strategy.name, *config.variants]))
 
 
 class Evaluation:
@@ -51,6 +59,8 @@ class Evaluation:
             "budget": config.budget.model_dump(exclude_none=True),
             "prompts": [PROMPTS_VERSION, config.prompts.model_dump(exclude_defaults=True)],
         }
+        if config.instructions:
+            setup["instructions"] = digest(config.instructions)
         return Manifest(
             benchmark=self._benchmark.name,
             scoring=self._scoring(),
@@ -59,22 +69,29 @@ class Evaluation:
             strategies={name: strategy.identity() for name, strategy in self.strategies.items()},
         )
 
-    def pending(self, folder: Folder) -> Iterator[tuple[Item, str]]:
+    def pending(self, folder: Folder, limit: int | None = None) -> Iterator[tuple[Item, str]]:
         """Item by item, so that a run that ends early can still compare its strategies."""
-        for item in folder.items():
+        for item in islice(folder.items(), size(limit, folder.manifest)):
             for name in self.strategies:
                 record = folder.record(item, name)
                 if not record or record.status != "answered":
                     yield item, name
 
     async def run(
-        self, folder: Folder, *, concurrency: int = 16, total: Budget | None = None
+        self,
+        folder: Folder,
+        *,
+        limit: int | None = None,
+        concurrency: int = 16,
+        total: Budget | None = None,
     ) -> AsyncGenerator[Record, None]:
         """Solve what is pending, and yield each record once it is in the folder.
 
         `total` covers the grader, and all that earlier commands spent on this folder.
         """
-        questions = (self._question(folder, item, name) for item, name in self.pending(folder))
+        await self._score_again(folder)
+        pending = self.pending(folder, limit)
+        questions = (self._question(folder, item, name) for item, name in pending)
         graders = [self._grader.client] if self._grader else []
         failures = 0
         async with AsyncExitStack() as stack:
@@ -115,12 +132,21 @@ class Evaluation:
         folder.add(record)
         return record, earlier
 
+    async def _score_again(self, folder: Folder) -> None:
+        """A rule costs nothing, so stored answers follow it when it changes."""
+        for item, records in () if self._grader else folder.outcomes():
+            await asyncio.sleep(0)
+            for record in records.values():
+                if record and record.has_answer and item.gold is not None:
+                    correct = self._benchmark.rule(item, record.answer or "")
+                    if correct != record.correct:
+                        folder.add(record.model_copy(update={"correct": correct}))
+
     def _scoring(self) -> str:
         if self._grader:
             return f"graded by {self._grader.client.identity['model']}"
-        if self._benchmark is OWN_DATA:
-            return "exact match"
-        return "approximate" if self._benchmark.grading else "official rule"
+        official = "approximate" if self._benchmark.grading else "official rule"
+        return self._benchmark.scoring or official
 
     def _question(self, folder: Folder, item: Item, name: str) -> Question:
         strategy = self.strategies[name]
@@ -147,7 +173,7 @@ class Evaluation:
                 record.guess = self._benchmark.guess(item)
             return record
         record.answer, record.confidence = outcome.answer, outcome.confidence
-        record.notes = outcome.notes
+        record.accepted, record.notes = outcome.accepted, outcome.notes
         if outcome.stop_reason == "error":
             record.error = f"The search broke off: {'; '.join(outcome.notes)}"
             return record
@@ -155,6 +181,7 @@ class Evaluation:
             if item.gold is not None:
                 record.correct = await self._score(item, outcome.answer, share)
             record.status = "answered"
+            record.mark_lost_calls()
         except Exhausted as error:
             record.stop_reason = error.limit
         except ProviderError as error:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -20,14 +20,28 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]) % int(found[2]), int(found[2])
 
 
-def selected(items: Iterable[Item], limit: int | None, manifest: Manifest) -> Iterator[Item]:
-    """A shard's part of the first `limit` items, which are noted in its manifest for a merge."""
+def selected(
+    items: Iterable[Item],
+    limit: int | None,
+    manifest: Manifest,
+    keep: Callable[[Item], bool] = lambda _: False,
+) -> Iterator[Item]:
+    """A shard's part of the first `limit` items, and then of the later ones to `keep`.
+
+    The first are noted in its manifest, for a merge.
+    """
     shard, count = manifest.shard
     for index, item in enumerate(items):  # all are read, to find bad rows
-        if limit is None or index < limit:
+        if wanted := limit is None or index < limit:
             manifest.questions = digest(manifest.questions, item.id, item.question, item.gold)
-            if index % count == shard:
-                yield item
+        if index % count == shard and (wanted or keep(item)):
+            yield item
+
+
+def size(limit: int | None, manifest: Manifest) -> int | None:
+    """How many of the first `limit` items a shard has at most."""
+    shard, count = manifest.shard
+    return None if limit is None else len(range(shard, limit, count))
 
 
 @contextmanager
@@ -44,6 +58,8 @@ def merged(parts: Sequence[Path], out: Path) -> Iterator[Folder]:
             raise ConfigError(
                 "The shards are of different questions. Give each the same --limit and data."
             )
+        if len({other.scoring for other in unsharded}) > 1:
+            raise ConfigError("The shards were scored differently. Give each the same --tolerance.")
         whole = stack.enter_context(Folder.open(out, manifest))
         whole.select(item for shard in shards for item in shard.items())
         for shard in shards:

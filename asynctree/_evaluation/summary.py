@@ -9,7 +9,6 @@ from typing import Any, TypeAlias, get_args
 from .._usage import Limit
 from .folder import Folder, Record, replacing
 from .items import Item
-from .rules import NUMBER
 from .stats import Calibration, Paired, Quantiles, Share
 
 Summary: TypeAlias = dict[str, dict[str, Any]]
@@ -17,6 +16,8 @@ Summary: TypeAlias = dict[str, dict[str, Any]]
 BASELINE = "direct"
 
 _COLUMNS = ("strategy", "answer", "confidence", "correct", "status", "stop_reason", "error")
+# A signed number, with at most a currency sign and a unit, calls nothing and names no cell.
+_SIGNED = re.compile(r"[-+][$€£¥]?(?:\d[\d.,]*|\.\d+)(?:e[-+]?\d+)?(?:[ %°$€£¥]|[^\W\d_])*")
 
 
 class _Figures:
@@ -40,6 +41,7 @@ class _Figures:
         self._counts.update(
             n=1,
             failed=record.status == "failed",
+            incomplete=record.status == "incomplete",
             cut_short=record.stop_reason in get_args(Limit),
             with_notes=bool(record.notes),
         )
@@ -53,7 +55,7 @@ class _Figures:
                 self._paired.add(record.correct, bool(baseline.correct))
 
     def as_json(self) -> dict[str, Any]:
-        counts = ("n", "failed", "cut_short", "with_notes", "unfinished", "not_run")
+        counts = ("n", "failed", "incomplete", "cut_short", "with_notes", "unfinished", "not_run")
         spent, credit = self._spent, self._share.right + self._guessed
         return {
             **{name: int(self._counts[name]) for name in counts},
@@ -75,7 +77,7 @@ class _Figures:
         for name, values in item.groups.items():
             for value in values:
                 self._groups[name][str(value)].add(correct)
-        if record.status == "answered" and record.confidence is not None:
+        if record.has_answer and record.confidence is not None:
             self._calibration.add(record.confidence, correct)
 
 
@@ -85,13 +87,14 @@ def summarize(folder: Folder) -> Summary:
     # Excel takes a file for UTF-8 only if it starts with the byte order mark.
     with replacing(folder.path / "answers.csv", "utf-8-sig") as file:
         sheet = csv.writer(file)
-        sheet.writerow(["id", "question", "gold", *_COLUMNS])
+        sheet.writerow(["id", "question", "gold", *_COLUMNS, "image"])
         for item, records in folder.outcomes():
             for name, record in records.items():
                 tallies[name].add(item, record, None if name == BASELINE else records.get(BASELINE))
                 if record:
                     fields = (getattr(record, column) for column in _COLUMNS)
-                    sheet.writerow(map(_cell, [item.id, item.question, item.gold, *fields]))
+                    images = "|".join(map(str, item.images))
+                    sheet.writerow(map(_cell, [item.id, item.question, item.gold, *fields, images]))
     scoring = {"scoring": folder.manifest.scoring}
     summary = {name: tally.as_json() | scoring for name, tally in tallies.items()}
     with replacing(folder.path / "summary.json") as file:
@@ -112,5 +115,5 @@ def _comparison(paired: Paired) -> dict[str, Any] | None:
 def _cell(value: object) -> str:
     """Text that a spreadsheet will not take for a formula, nor a terminal for a command."""
     text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", "" if value is None else str(value))
-    is_formula = text.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(NUMBER, text)
+    is_formula = text.lstrip().startswith(tuple("=+-@")) and not _SIGNED.fullmatch(text)
     return f"'{text}" if is_formula else text

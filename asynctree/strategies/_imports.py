@@ -49,9 +49,9 @@ def _from_file(file: Path) -> ModuleType:
 
 
 def _cause(error: BaseException, source: str, file: Path | None) -> str:
-    if isinstance(error, ModuleNotFoundError) and not file:
-        if f"{source}.".startswith(f"{error.name}."):
-            return f"no such module is installed. For a file, write {source}.py."
+    absent = isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}.")
+    if absent and not file:
+        return f"no such module is installed. For a file, write {source}.py."
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(file)]
     return f"{f'line {lines[-1]}' if lines else 'it'} raised {type(error).__name__}: {error}"

@@ -36,7 +36,7 @@ def as_strategy(value: StrategyLike) -> Strategy:
 
 
 def configured_strategy(value: StrategyLike, folder: Path = Path()) -> Strategy:
-    """A config's strategy. Its `import` keys run the user's code, with files taken from `folder`."""
+    """A config's strategy. Its `import` keys run the user's code, from files in `folder`."""
     if not isinstance(value, Mapping):
         return as_strategy(value)
     options = dict(value)

@@ -127,7 +127,8 @@ def test_the_hubs_columns_give_the_same_item(tmp_path, chart, monkeypatch, name)
             image, kind = ([image], datasets.List(kind)) if value != IMAGE else (image, kind)
             table = table.remove_columns(column).add_column(column, [image])
             table = table.cast_column(column, kind)
-    table.to_parquet(tmp_path / "hub/data" / f"{BENCHMARKS[name].hub.split}-00000.parquet")
+    file = "val" if "charxiv" in name else f"data/{BENCHMARKS[name].hub.split}-00000"
+    table.to_parquet(tmp_path / f"hub/{file}.parquet")
     ours = next(iter(load(name, write(tmp_path / "files", FILES[name], chart))[1]))
     theirs = next(iter(load(name, tmp_path / "hub")[1]))
     assert (theirs.question, theirs.gold, theirs.choices) == (

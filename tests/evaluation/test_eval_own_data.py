@@ -1,7 +1,8 @@
 import pytest
 
 from asynctree import ConfigError
-from asynctree._evaluation.catalog import load
+from asynctree._evaluation.catalog import BENCHMARKS, load
+from asynctree._evaluation.items import Item
 
 
 @pytest.fixture
@@ -109,3 +110,48 @@ def test_unreadable_files_name_the_cause(read, arguments, cause):
 def test_exact_match(read, tmp_path, gold, answer, correct):
     (item,) = read(f'image,question,answer\nimg/a.png,What?,"{gold}"')
     assert load(str(tmp_path / "q.csv"))[0].rule(item, answer) is correct
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("1.234,50", ["1234.5", "1,234.50", "1.234,50"], ["1.2345", "123450"]),
+        ("1.200", ["1200", "1,200", "1.200"], ["120"]),
+        ("1,200", ["1.2", "1,2"], ["12"]),
+        ("1 200", ["1200", "1 200", "1,200 units"], ["1.2", "1"]),
+        ("1\u202f200,5", ["1200.5"], ["1200"]),
+        ("1234,5 €", ["1234.5", "€1,234.50", "1234.5 EUR", "1234.5 euros"], ["$1234.5", "12345"]),
+        ("3,5", ["3,5", "3.5"], ["35", "3"]),
+        ("−5", ["-5", "−5", "-5 kg"], ["5"]),
+        ("-5,5 %", ["−5.5%", "−5,5"], ["5.5%"]),
+    ],
+)
+def test_numbers_in_a_file_with_decimal_commas(read, tmp_path, label, right, wrong):
+    item, _ = read(f"image;question;answer\nimg/a.png;What?;{label}\nimg/a.png;And?;0,25")
+    rule = load(str(tmp_path / "q.csv"))[0].rule
+    assert [answer for answer in right + wrong if rule(item, answer)] == right
+
+
+@pytest.mark.parametrize(("delimiter", "other"), [(";", "0.25"), ("\t", "7"), (",", "7")])
+def test_a_point_stays_a_point_where_the_file_uses_it_so(read, delimiter, other):
+    text = f"image;question;answer\nimg/a.png;What?;1.200\nimg/a.png;And?;{other}"
+    assert read(text.replace(";", delimiter))[0].gold == "1.200"
+
+
+def test_a_point_that_may_group_thousands_is_not_guessed(read):
+    with pytest.raises(ConfigError, match=r"line 2: .*1200 or 1\.2000"):
+        read("image;question;answer\nimg/a.png;What?;1.200")
+
+
+@pytest.mark.parametrize("other", ["label", "answer"])
+def test_the_column_that_names_the_truth_wins(read, other):
+    (item,) = read(f"image,question,{other},correct answer\nimg/a.png,What?,easy,12")
+    assert item.gold == "12"
+
+
+@pytest.mark.parametrize("benchmark", ["chartqa", "chartx", "grab", "charxiv"])
+@pytest.mark.parametrize(("gold", "answer"), [("-5", "−5"), ("−5", "-5")])
+def test_a_typeset_minus_is_a_minus_in_every_rule(benchmark, gold, answer):
+    rule, item = BENCHMARKS[benchmark].rule, Item("1", [], "What?", gold)
+    assert rule(item, answer)
+    assert not rule(item, "5")
