@@ -12,6 +12,7 @@ from ..report.wording import ending, printable, spend, split_step, vote_weight
 
 _MAX_VOTES = 5
 _MAX_WIDTH = 120
+_ACCEPTED = {True: Text("yes", "green"), False: Text("no", "bold red")}
 
 
 def print_result(result: Result[Any]) -> None:
@@ -30,6 +31,7 @@ def _rows(result: Result[Any]) -> list[tuple[str, Text]]:
     return [
         ("Answer", Text(printable(result.answer), "bold green")),
         ("Confidence", Text(f"{result.confidence:.0%}", "bold")),
+        *([("Accepted", _ACCEPTED[result.accepted])] if result.accepted is not None else []),
         *([("Found in", Text(str(result.source)))] if result.source else []),
         ("Votes", _votes(result.votes)),
         *((f"Step {number}", _step(node)) for number, node in enumerate(result.steps, 1)),

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,11 +16,13 @@ from rich.console import Console
 from rich.live import Live
 
 from .._calls.meter import Budget
+from .._concurrency import each
 from .._events import Event, ToolEvent
 from .._result import Result
 from .._solver import Solver
-from ..errors import ConfigError, NoAnswerError
+from ..errors import ConfigError, ImageError, NoAnswerError
 from ..images import Picture, fetch_image, load_pictures
+from ..images.sources import MAX_BYTES, OneImage
 from ..report import page
 from .live import LiveView
 from .logs import log_event, logging_to
@@ -36,8 +39,11 @@ def _limit(help: str) -> Any:
 
 
 def solve(
-    image: Annotated[str, typer.Argument(metavar="IMAGE", help="A file or a web URL.")],
-    question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask about it.")],
+    images: Annotated[
+        list[str],
+        typer.Argument(metavar="IMAGE...", help="Files or web URLs, or - for standard input."),
+    ],
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask.")],
     model: Models = None,
     config: ConfigFile = None,
     strategy: Annotated[
@@ -61,7 +67,7 @@ def solve(
     max_usd: Annotated[float | None, _limit("US dollars.")] = None,
     max_seconds: Annotated[float | None, _limit("Seconds.")] = None,
 ) -> None:
-    """Answer a question about an image."""
+    """Answer a question about one image or several."""
     budget = _budget(
         samples=max_samples,
         tokens=max_tokens,
@@ -70,9 +76,10 @@ def solve(
         seconds=max_seconds,
     )
     solver = Solver(config, model=model or None, strategy=strategy, cache=cache, budget=budget)
+    sources = [_standard_input(images) if one == "-" else one for one in images]
     search = _WatchedSearch(question)
     with logging_to(search.console) if verbose else nullcontext():
-        outcome = asyncio.run(search.run(solver, image, choice or None))
+        outcome = asyncio.run(search.run(solver, sources, choice or None))
     try:
         if isinstance(outcome, NoAnswerError):
             typer.echo(printable(outcome), err=True)
@@ -93,6 +100,19 @@ def _budget(**limits: Any) -> Budget:
     return Budget(**{name: limit for name, limit in limits.items() if limit is not None})
 
 
+def _standard_input(images: list[str]) -> bytes:
+    if images.count("-") > 1:
+        raise ConfigError("Standard input holds one image, so give `-` only once.")
+    if not sys.stdin or sys.stdin.isatty() or not (data := sys.stdin.buffer.read(MAX_BYTES + 1)):
+        raise ImageError("`-` stands for an image on standard input, and none was piped in.")
+    return data
+
+
+async def _fetched(image: str | bytes) -> OneImage:
+    is_url = isinstance(image, str) and re.match(r"(?i)https?://", image)
+    return await fetch_image(str(image)) if is_url else image
+
+
 class _WatchedSearch:
     """One search, drawn on stderr if that is a terminal, and open to Ctrl-C."""
 
@@ -105,10 +125,9 @@ class _WatchedSearch:
         self._view = LiveView(question)
 
     async def run(
-        self, solver: Solver, image: str, choices: list[str] | None
+        self, solver: Solver, images: list[str | bytes], choices: list[str] | None
     ) -> Result[str] | NoAnswerError:
-        is_url = re.match(r"(?i)https?://", image)
-        self._pictures = await load_pictures(await fetch_image(image) if is_url else image)
+        self._pictures = await load_pictures(await each(_fetched, images))
         live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
         with (
             self._stop_on_interrupt() as stop,
