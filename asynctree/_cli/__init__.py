@@ -2,11 +2,13 @@
 
 import io
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from ..errors import AsyncTreeError, ConfigError, ImageError
-from . import cache, check, evaluate, solve
+from . import cache, check, evaluate, serve, solve
 from .options import printable
 
 app = typer.Typer(
@@ -17,11 +19,26 @@ app = typer.Typer(
     pretty_exceptions_show_locals=False,  # they hold keys and images
 )
 app.command()(solve.solve)
+app.command()(serve.serve)
 app.command()(check.check)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.merge)
 app.command()(evaluate.show)
 app.add_typer(cache.app, name="cache")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"asynctree {version('asynctree')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None: ...
 
 
 def main() -> None:

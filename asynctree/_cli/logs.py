@@ -26,15 +26,15 @@ class _ConsoleHandler(logging.Handler):
 
 
 @contextmanager
-def logging_to(console: Console) -> Iterator[None]:
+def logging_to(console: Console, level: int = logging.DEBUG) -> Iterator[None]:
     """Only asynctree's own logger: the SDKs' debug logs hold whole requests, images included."""
-    handler, level = _ConsoleHandler(console), log.level
+    handler, previous = _ConsoleHandler(console), log.level
     log.addHandler(handler)
-    log.setLevel(logging.DEBUG)
+    log.setLevel(level)
     try:
         yield
     finally:
-        log.setLevel(level)
+        log.setLevel(previous)
         log.removeHandler(handler)
 
 

@@ -1,3 +1,4 @@
+import io
 import json
 import logging
 import os
@@ -6,14 +7,17 @@ import signal
 import subprocess
 import sys
 import tempfile
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from asynctree import Result
 from asynctree._cli import app, main
+from tests.support.charts import one_bar
 from tests.support.programs import Stall, until, write_config
 from tests.support.server import Raw, Server, error, helpful
 
@@ -42,7 +46,7 @@ def server(tmp_path, monkeypatch, chart):
 @pytest.fixture
 def solve(server, monkeypatch, capsys):
     def solve(*flags, image="chart.png", question=QUESTION, strategy="vote"):
-        arguments = ["solve", image, question, "--strategy", strategy, *flags]
+        arguments = ["solve", *image.split(), question, "--strategy", strategy, *flags]
         monkeypatch.setattr(sys, "argv", ["asynctree", *arguments])
         monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # typer replaces it
         with pytest.raises(SystemExit) as exited:
@@ -53,7 +57,13 @@ def solve(server, monkeypatch, capsys):
 
 
 def test_the_commands():
-    assert set(get_command(app).commands) == {"solve", "check", "eval", "merge", "show", "cache"}
+    commands = {"solve", "serve", "check", "eval", "merge", "show", "cache"}
+    assert set(get_command(app).commands) == commands
+
+
+def test_the_version():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert CliRunner().invoke(app, ["--version"]).output == f"asynctree {project['version']}\n"
 
 
 def test_a_crash_shows_no_locals():
@@ -116,6 +126,20 @@ def test_a_web_url_is_fetched(solve, server, chart):
     server.script = lambda seen: Raw(200, chart) if seen.path == "/c.png" else helpful(seen)
     assert solve(image=f"{server.root}/c.png").code == 0
     assert server.requests[-1].images == [chart]
+
+
+def test_several_images_keep_their_order_and_one_may_be_piped(solve, server, chart, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(one_bar())))
+    assert solve(image="chart.png -").code == 0
+    assert server.requests[-1].images == [chart, one_bar()]
+
+
+@pytest.mark.parametrize(("image", "message"), [("-", "none was piped"), ("- -", "only once")])
+def test_standard_input_must_hold_one_image(solve, monkeypatch, image, message):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+    ran = solve(image=image)
+    assert ran.code == 2
+    assert message in ran.err
 
 
 @pytest.mark.parametrize(
