@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from pydantic_core import to_json
 
-from ._answers import Reader
+from ._answers import Reader, reader_for
 from ._calls.meter import Budget
 from ._config import Config
 from ._events import Event
@@ -74,7 +74,7 @@ class Question:
         if not isinstance(self.options.get("figure_source"), str | None):
             raise ConfigError("`figure_source` must be the text of the code.")
         _check_background(self.options)
-        return Reader(self.options.get("choices"), self.answer_type)
+        return reader_for(self.options.get("choices"), self.answer_type)
 
     async def prepare(self, config: Config) -> Task:
         reader = self.check()
@@ -82,7 +82,7 @@ class Question:
             await load_pictures(self.image),
             _text(self.text),
             reader,
-            config.prompts,
+            config.prompts.asking_for(reader.form),
             self.options.get("environment"),
             self.options.get("figure_source"),
             background=await _background(self.options, config.instructions),
