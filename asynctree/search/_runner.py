@@ -84,7 +84,7 @@ class Runner:
         usage.seconds = seconds
         restore_sources(run)
         chosen = self.chosen or (self._short and self._short.adopt(run))
-        if not chosen or chosen.winner.answer is None:
+        if not chosen or (answer := chosen.answer) is None:
             reason = run.stop_reason or "finished"
             raise self._with_pictures(NoAnswerError(self._why_no_answer(), usage, run.tree, reason))
         chosen, accepted = self._calibrated(chosen)
@@ -93,9 +93,10 @@ class Runner:
         result: Result[Any] = Result(
             question=run.task.question,
             strategy=self._strategy.name,
-            answer=chosen.winner.answer,
-            value=run.task.reader.value(chosen.winner.answer),
+            answer=answer,
+            value=run.task.reader.value(answer),
             confidence=chosen.confidence,
+            fields=chosen.fields,
             accepted=accepted,
             steps=run.tree.chain(chosen.winner),
             votes=chosen.votes,
@@ -218,8 +219,8 @@ class Runner:
             self._announce(self._strategy.decide(run))
 
     def _announce(self, chosen: Tally | None) -> None:
-        if self._session.on_event and chosen and chosen.winner.answer is not None:
-            leader = chosen.winner.answer, chosen.confidence
+        if self._session.on_event and chosen and chosen.answer is not None:
+            leader = chosen.answer, chosen.confidence
             if leader != self._leader:
                 self._leader = leader
                 self._session.on_event(LeaderEvent(*leader, self._session.usage()))
