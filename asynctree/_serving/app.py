@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, get_args
 
 import anyio
@@ -97,6 +98,7 @@ class _Completions:
         self._solver = solver
         self._policy = policy
         self._searches = anyio.Semaphore(policy.concurrency)
+        self._parsers = anyio.CapacityLimiter(2)  # more threads would only share the GIL
         self._room = policy.concurrency + policy.queue
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -133,7 +135,8 @@ class _Completions:
                     body += chunk
                     if max(declared, len(body)) > limit:
                         raise Rejection(413, f"The body is past the limit of {limit >> 20} MiB.")
-            return await anyio.to_thread.run_sync(read_chat, body, self.strategies)
+            read = partial(read_chat, body, self.strategies)
+            return await anyio.to_thread.run_sync(read, limiter=self._parsers)
         except TimeoutError:
             raise Rejection(408, f"The body took over {_UPLOAD_SECONDS:g} s to arrive.") from None
         except ConfigError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import openai
 import pytest
 
 from asynctree import Agent, Solver, solve
@@ -10,6 +11,7 @@ from asynctree.strategies import Auto, Direct, Pheromone, VisuoThink, Vote, VReS
 from tests.support.charts import one_bar
 from tests.support.real_servers import forget_images, relay, vllm_server
 from tests.support.server import Server
+from tests.support.serving import serving, user, write_vllm_config
 
 pytestmark = [pytest.mark.model, pytest.mark.real_server]
 
@@ -115,3 +117,17 @@ async def test_an_image_is_named_until_the_server_forgets_it(url):
     assert result.votes == {"58": 4}
     assert statuses == [200, 200, 400, 200, 200]
     assert [len(seen.images) for seen in door.requests] == [1, 0, 0, 1, 0]
+
+
+def test_the_openai_client_reaches_it_through_serve(url, tmp_path):
+    with (
+        serving(write_vllm_config(tmp_path, url)) as served,
+        openai.OpenAI(base_url=served.url, api_key="none") as client,
+    ):
+        request = {"model": "auto", "messages": [user(QUESTION, CHART)]}
+        reply = client.chat.completions.create(**request)
+        chunks = list(client.chat.completions.create(**request, stream=True))
+
+    assert reply.choices[0].message.content == "58"
+    assert reply.usage.prompt_tokens > 64 and reply.asynctree["confidence"] > 0.5
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "58"

@@ -18,7 +18,7 @@ from asynctree._cli import app
 from tests.support.charts import bar_chart, one_bar
 from tests.support.programs import Stall, until, write_config
 from tests.support.server import ANSWER, Server, error, helpful
-from tests.support.serving import image_part, serving, user
+from tests.support.serving import image_part, raw_request, serving, user
 
 CHART, QUESTION = bar_chart(), "How many bicycles?"
 ASK = [user(QUESTION, CHART)]
@@ -242,10 +242,8 @@ def test_a_model_that_fails_is_a_502_that_is_not_tried_again(client, model):
 def connect(url, text, **fields):
     """A client that has sent its request, and can hang up."""
     url = httpx2.URL(url)
-    body = json.dumps({"model": "cot", "messages": [user(text, CHART)], **fields})
-    head = f"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}"
     connection = socket.create_connection((url.host, url.port))
-    connection.sendall(f"{head}\r\n\r\n{body}".encode())
+    connection.sendall(raw_request(text, CHART, **fields))
     return connection
 
 
