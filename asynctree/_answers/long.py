@@ -10,7 +10,7 @@ from .cells import Json, amount, leaves, written
 from .consensus import Poll, Vote, merge
 from .markup import without_thinking
 from .reader import Reader, has_new_digits
-from .schemas import closed, enforceable
+from .schemas import closed, enforceable, opening
 from .shapes import Schema, Shape
 from .statement import has_content, is_refusal, tagged
 
@@ -80,6 +80,8 @@ class RecordReader(LongReader):
         super().__init__()
         self._shape = shape
         self.kind = f"JSON that fits the schema {written(shape.schema)}"
+        self._structure = enforceable(shape.schema)
+        self.opening = opening(self._structure or {"type": shape.schema.get("type")})
 
     def read(self, reply: str) -> str | None:
         try:
@@ -112,7 +114,7 @@ class RecordReader(LongReader):
         return self._shape.value(answer) if self.fits(answer) else None
 
     def schema(self) -> Schema | None:
-        if not (record := enforceable(self._shape.schema)):
+        if not (record := self._structure):
             return None
         options = [one for one in record.get("anyOf", [record]) if one["type"] != "null"]
         return closed({"answer": {"anyOf": [*options, {"type": "null"}]}})

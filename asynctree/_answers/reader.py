@@ -34,6 +34,8 @@ class Reader:
     """Whether an answer has many parts, so that two are seldom equal: a record, or free text."""
     form: Form = "short"
     """How prompts ask for it."""
+    opening = ""
+    """The start of a record, which is written for a model that does not reason."""
 
     def __init__(self, choices: Sequence[str] | None = None, answer_type: Any = None) -> None:
         self.type = answer_type or str

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .cells import written
 from .shapes import Schema
 
 _MAX_DEPTH = 8
@@ -74,6 +75,16 @@ def enforceable(schema: Schema) -> Schema | None:
         return _Walk(schema).strict(schema)
     except (_Unsupported, RecursionError):
         return None
+
+
+def opening(schema: Schema) -> str:
+    """How JSON of this schema starts, up to its first cell."""
+    kind = schema.get("type")
+    if kind == "array":
+        return f"[{opening(schema.get('items', {}))}"
+    if kind == "object" and (first := next(iter(schema.get("properties", ())), None)):
+        return f"{{{written(first)}: {opening(schema['properties'][first])}".rstrip()
+    return '{"' if kind == "object" else '"' if kind == "string" else ""
 
 
 def closed(properties: dict[str, Schema]) -> Schema:

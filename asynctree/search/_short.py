@@ -8,7 +8,7 @@ from .._calls.client import ModelClient
 from .._calls.meter import Budget
 from .._calls.prices import Price
 from .._calls.tokens import estimate
-from .reading import read_answers
+from .reading import for_answer, read_answers
 from .run import Ask, Run, Tally
 from .strategy import Strategy
 from .task import Task
@@ -36,7 +36,8 @@ async def ask_directly(run: Run, *draw: str) -> ShortAnswer | None:
     """Ask for the answer alone, and leave the tree as it is."""
     if run.task.environment:
         return None  # only the environment can say that a puzzle is solved
-    (drawn,) = await run.draw([Ask(_call(run.task), run.team.members[0], draw=draw)])
+    ask = Ask(_call(run.task), run.team.members[0], draw=draw)
+    (drawn,) = await run.draw([for_answer(run, ask)])
     for sample in drawn.samples:
         (answer,) = await read_answers(run, [(sample.text, drawn.agent)])
         if answer is not None:

@@ -24,7 +24,6 @@ from .team import Team
 T = TypeVar("T")
 
 _FROM_OUTSIDE = (*get_args(Limit), "stopped")
-_LONG_ANSWER_TOKENS = 2048  # a reply that is cut off is paid for twice
 
 
 @dataclass(frozen=True)
@@ -312,11 +311,8 @@ class Run:
     def _job(self, ask: Ask) -> Job:
         session = self._session
         draw = [session.seed, ask.agent.role, *self._place, *ask.draw]
-        call = ask.call
-        if self.task.reader.is_long and not (call.verdict or call.stop):
-            call = replace(call, max_tokens=max(call.max_tokens, _LONG_ANSWER_TOKENS))
         return ask.agent.job(
-            call,
+            ask.call,
             draw,
             ask.n,
             session.meter,

@@ -11,7 +11,7 @@ from .._calls.call import Call
 from .._calls.client import ModelClient
 from .._provider import Message
 from .._tree import Node
-from .reading import read_answers
+from .reading import for_answer, read_answers
 from .run import Ask, Run
 
 
@@ -90,7 +90,7 @@ async def finish(run: Run, branches: Sequence[tuple[Branch, Sampling, str]]) -> 
         Ask(style.call(chain_prompt(run, one.node, instruction)), one.agent, one.n, one.draw)
         for one, style, instruction in branches
     ]
-    results = await run.draw(asks)
+    results = await run.draw([for_answer(run, ask) for ask in asks])
     replies = [(sample.text, drawn.agent) for drawn in results for sample in drawn.samples]
     answers = dict(zip(replies, await read_answers(run, replies), strict=True))
     ends: list[list[Node]] = []
@@ -139,6 +139,7 @@ async def propose(run: Run, branches: Sequence[Branch], style: Sampling, max_dep
         Ask(_step_call(run, one.node, style, conclude), one.agent, one.n, one.draw)
         for one, conclude in zip(branches, last, strict=True)
     ]
+    asks = [for_answer(run, ask) if end else ask for ask, end in zip(asks, last, strict=True)]
     proposals = []
     for branch, conclude, drawn in zip(branches, last, await run.draw(asks), strict=True):
         steps = [_read(one.text, branch.node.depth + 1, conclude) for one in drawn.samples]
@@ -198,7 +199,8 @@ async def _answer(run: Run, unanswered: Sequence[_Proposal], style: Sampling) ->
     asks, seen = [], Counter[int]()
     for one in unanswered:
         draw = "answer", len(run.tree.children(one.parent)), seen[one.parent.id]
-        asks.append(Ask(_follow_up(run, one.parent, one.step, style), one.agent, draw=draw))
+        ask = Ask(_follow_up(run, one.parent, one.step, style), one.agent, draw=draw)
+        asks.append(for_answer(run, ask) if one.step.final else ask)
         seen[one.parent.id] += 1
     for proposal, drawn in zip(unanswered, await run.draw(asks), strict=True):
         if drawn.samples and not is_refusal(drawn.samples[0].text):

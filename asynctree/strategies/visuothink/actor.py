@@ -8,7 +8,7 @@ from ..._calls.client import ModelClient
 from ..._provider import Message
 from ..._tree import Kind, Node
 from ...images import Picture
-from ...search.reading import read_answers
+from ...search.reading import for_answer, read_answers
 from ...search.run import Ask, Drawn, Run
 from ...search.steps import Sampling
 from ...tools.protocol import Json
@@ -110,7 +110,10 @@ class Actor:
         return turn.must_answer or self.scene.must_answer(actions, self.steps)
 
     async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
-        await self._take([turn for turn, _ in asks], await self.run.draw([ask for _, ask in asks]))
+        await self._take([turn for turn, _ in asks], await self._draw(asks))
+
+    async def _draw(self, asks: Sequence[tuple[Turn, Ask]]) -> list[Drawn]:
+        return await self.run.draw([for_answer(self.run, ask) for _, ask in asks])
 
     async def _take(self, turns: Sequence[Turn], results: Sequence[Drawn]) -> list[Turn]:
         """Read the replies to `turns`, and carry out their actions. Gives the turns that go on."""

@@ -48,8 +48,7 @@ class Attempts(Actor):
             return
         asks = self._openings(shares, numbers.start)
         while asks:
-            results = await self.run.draw([ask for _, ask in asks])
-            turns = await self._take([turn for turn, _ in asks], results)
+            turns = await self._take([turn for turn, _ in asks], await self._draw(asks))
             self._left -= len(turns)
             asks = [] if self.run.stopped else self._sequels(turns, numbers.start)
 
