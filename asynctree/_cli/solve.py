@@ -15,6 +15,7 @@ import typer
 from rich.console import Console
 from rich.live import Live
 
+from .._answers import reader_for
 from .._calls.meter import Budget
 from .._concurrency import each
 from .._events import Event, ToolEvent
@@ -26,7 +27,7 @@ from ..images.sources import MAX_BYTES, OneImage
 from ..report import page
 from .live import LiveView
 from .logs import log_event, logging_to
-from .options import CacheDir, ConfigFile, Models, printable, write_file
+from .options import CacheDir, ConfigFile, Models, TypeName, printable, read_type, write_file
 from .outcome import print_result
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -52,6 +53,7 @@ def solve(
     choice: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="An allowed answer. Repeat it.")
     ] = None,
+    type_name: TypeName = None,
     cache: CacheDir = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     report: Annotated[
@@ -76,17 +78,19 @@ def solve(
         seconds=max_seconds,
     )
     solver = Solver(config, model=model or None, strategy=strategy, cache=cache, budget=budget)
+    answer_type = read_type(type_name)
+    reader = reader_for(choice or None, answer_type)
     sources = [_standard_input(images) if one == "-" else one for one in images]
     search = _WatchedSearch(question)
     with logging_to(search.console) if verbose else nullcontext():
-        outcome = asyncio.run(search.run(solver, sources, choice or None))
+        outcome = asyncio.run(search.run(solver, sources, choice or None, answer_type))
     try:
         if isinstance(outcome, NoAnswerError):
             typer.echo(printable(outcome), err=True)
         elif as_json:
             typer.echo(outcome.model_dump_json(indent=2, ensure_ascii=True))
         else:
-            print_result(outcome)
+            print_result(outcome, reader.is_long)
     finally:  # write the report even if standard output is a closed pipe
         saved = report is None or _save(report, search.page(outcome))
     if search.interrupted:
@@ -125,8 +129,8 @@ class _WatchedSearch:
         self._view = LiveView(question)
 
     async def run(
-        self, solver: Solver, images: list[str | bytes], choices: list[str] | None
-    ) -> Result[str] | NoAnswerError:
+        self, solver: Solver, images: list[str | bytes], choices: list[str] | None, answer_type: Any
+    ) -> Result[Any] | NoAnswerError:
         self._pictures = await load_pictures(await each(_fetched, images))
         live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
         with (
@@ -138,6 +142,7 @@ class _WatchedSearch:
                     return await solver.solve(
                         self._pictures,
                         self._question,
+                        answer_type=answer_type,
                         choices=choices,
                         on_event=self._on_event,
                         stop=stop,
@@ -145,7 +150,7 @@ class _WatchedSearch:
             except NoAnswerError as error:
                 return error
 
-    def page(self, outcome: Result[str] | NoAnswerError) -> str:
+    def page(self, outcome: Result[Any] | NoAnswerError) -> str:
         if isinstance(outcome, Result):
             return outcome.to_html()
         return page(

@@ -102,6 +102,39 @@ def test_choices(solve, server):
     assert solve("--choice", "31", "--choice", "42").out.startswith("Answer: 42\n")
 
 
+@pytest.mark.parametrize(
+    ("name", "said", "value"),
+    [("int", "1,200", 1200), ("bool", "Yes", True), ("date", "2021-03-04", "2021-03-04")],
+)
+def test_a_built_in_type(solve, server, name, said, value):
+    server.script = f"The answer is {said}."
+    assert json.loads(solve("--type", name, "--json").out)["value"] == value
+
+
+def test_free_text_is_printed_once_and_whole(solve, server):
+    server.script = "Sales rose until 2021.\n\nThen they fell."
+    out = solve("--type", "text").out
+    assert out.startswith("Answer: Sales rose until 2021.\n  \n  Then they fell.\nConfidence")
+    assert out.count("Sales rose") == 1
+
+
+@pytest.mark.parametrize("name", ["table.json", "table.py:Table"])
+def test_a_record_is_shown_with_its_doubtful_fields(solve, server, name):
+    write_config(Path(), server, '[strategy]\nname = "vote"\nsamples = 6')
+    code = "import pydantic\nclass Table(pydantic.BaseModel):\n    rows: list[dict[str, int]]"
+    Path("table.py").write_text(code)
+    schema = {"type": "object", "properties": {"rows": {"type": "array"}}}
+    Path("table.json").write_text(json.dumps(schema, indent=1), "utf-8-sig", newline="\r\n")
+    rows = [[{"year": 2020, "sold": 31}, {"year": 2021, "sold": n}] for n in (58, 58, 53) * 2]
+    server.script = [json.dumps({"rows": one}) for one in rows]
+
+    lines = solve("--type", name).out.splitlines()
+
+    assert lines[:3] == ["Answer: {", '    "rows": [', '      {"year": 2020, "sold": 31},']
+    assert [one for one in lines if "Doubtful" in one] == ["Doubtful: rows.1.sold = 58 (57%)"]
+    assert solve("--type", name, "--json", "--report", "report.html").code == 0
+
+
 def test_models_replace_the_agents_of_the_config(solve, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
@@ -149,6 +182,9 @@ def test_standard_input_must_hold_one_image(solve, monkeypatch, image, message):
         ([], {"question": " "}, "The question must be text"),
         ([], {"strategy": "guess"}, "Unknown strategy 'guess'"),
         (["--config", "missing.toml"], {}, "Cannot read the config"),
+        (["--type", "integer"], {}, "Unknown type 'integer'"),
+        (["--type", "missing.json"], {}, "Cannot read the schema"),
+        (["--type", "json:Missing"], {}, "defines no `Missing`"),
         (["--max-usd", "0"], {}, "`usd`"),
         (["--model", "nobody\x1b[2J"], {}, "Unknown provider"),
     ],
