@@ -9,9 +9,8 @@ import typer
 
 from .._calls.meter import Budget
 from .._config import resolve
-from .._solver import Solver
-from ..errors import AsyncTreeError, ConfigError
-from .options import CacheDir, ConfigFile, Models, write_file
+from ..errors import ConfigError
+from .options import CacheDir, ConfigFile, Models, printable, write_file
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 PublishedFile = Annotated[
@@ -38,6 +37,9 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="NAME", help="A strategy or a variant. Repeat it to compare them."),
     ] = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="SHARE", help="How far off a number may be: 0.05 is 5%.")
+    ] = 0,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N questions.")] = None,
     cache: CacheDir = None,
     total: Annotated[
@@ -55,17 +57,16 @@ def evaluate(
     from .._evaluation import catalog, shards
     from .._evaluation.folder import Folder
     from .._evaluation.published import read_published
-    from .._evaluation.runs import Evaluation, every_strategy
+    from .._evaluation.runs import Evaluation, solver_for
+    from .._evaluation.summary import check_replied
     from . import scoreboard
 
     budget, part = _total(total), shards.parse_shard(shard)
-    benchmark, items = catalog.load(source, data)
+    benchmark, items = catalog.load(source, data, None, tolerance)
     figures = read_published(published, benchmark.name) if published else None
     settings = resolve(config, model=model, cache=cache)
-    # Without a cache, a search that a kill interrupts would be paid for twice.
-    solver = Solver(settings, cache=settings.cache or out / "cache")
-    names = strategy or (figures and list(settings.variants)) or every_strategy(settings)
-    evaluation = Evaluation(solver, benchmark, names)
+    names = strategy or (list(settings.variants) if figures else None)
+    evaluation = Evaluation(solver_for(settings, out), benchmark, names)
 
     async def run(folder: Folder) -> None:
         count = sum(1 for _ in evaluation.pending(folder, limit))
@@ -74,13 +75,12 @@ def evaluate(
             await scoreboard.watch(records, count)
 
     with Folder.open(out, evaluation.manifest(part)) as folder:
-        folder.select(shards.selected(items, limit, folder.manifest, folder.has_result))
+        evaluation.select(folder, items, limit)
         try:
             asyncio.run(run(folder))
         finally:
             summary = scoreboard.report(folder, figures)
-    if not any(row["requests"] or row["unfinished"] for row in summary.values()):
-        raise AsyncTreeError("No model gave a reply.")
+        check_replied(folder, summary)
 
 
 def merge(
@@ -100,19 +100,29 @@ def merge(
 
 def show(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="An eval run's folder.")],
-    item: Annotated[str, typer.Argument(metavar="ID", help="An id from its answers.csv.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
+    item: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="An id from its answers.csv.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="The page to write for an ID.")
+    ] = None,
     strategy: Annotated[
         str | None, typer.Option(metavar="NAME", help="Needed if the run has several.")
     ] = None,
 ) -> None:
-    """Write one search of an eval run as a page."""
+    """Write one search of an eval run as a page to share or, with no ID, the run's own page."""
     from .._evaluation.folder import Folder
+    from .._evaluation.overview import write_overview
     from .._evaluation.pages import render
+    from .._evaluation.summary import summarize
 
     with Folder.open(folder) as run:
-        page = render(run, item, strategy)
-    write_file(out, page.encode())
+        if item is not None and out:
+            write_file(out, render(run, item, strategy).encode())
+        elif item is not None or out or strategy:
+            raise ConfigError("Give an ID and --out for one search, or neither for the whole run.")
+        else:
+            typer.echo(printable(write_overview(run, summarize(run))))
 
 
 def _total(limits: list[str] | None) -> Budget | None:

@@ -11,11 +11,10 @@ from rich.text import Text
 
 from .._evaluation import tables
 from .._evaluation.folder import Folder, Record
-from .._evaluation.plot import plot
 from .._evaluation.published import Published
 from .._evaluation.stats import Share
-from .._evaluation.summary import Summary, summarize
-from ..errors import ConfigError
+from .._evaluation.summary import Summary
+from .._evaluation.writeup import write_up
 from .options import printable
 
 _MAX_LISTED = 10
@@ -49,8 +48,8 @@ async def watch(records: AsyncIterable[Record], count: int) -> None:
 
 
 def report(folder: Folder, published: Published | None = None) -> Summary:
-    """Write the summary and the plot, and print them."""
-    summary, manifest = summarize(folder), folder.manifest
+    """Write the run up, and print its figures."""
+    (summary, no_plot), manifest = write_up(folder), folder.manifest
     console = Console()
     console.width = min(console.width, _MAX_WIDTH) if console.is_terminal else _MAX_WIDTH
     if any(row["n"] for row in summary.values()):
@@ -60,11 +59,9 @@ def report(folder: Folder, published: Published | None = None) -> Summary:
     lines = [*tables.remarks(summary), *_failures(folder)]
     if published:
         lines.append(f"Published: {published.note}")
-    try:
-        plot(summary, manifest.benchmark, folder.path / "accuracy.png")
-    except ConfigError as error:
-        lines.append(str(error))
-    _say(console, [*lines, f"Answers and figures are in {folder.path}"])
+    if no_plot:
+        lines.append(no_plot)
+    _say(console, [*lines, f"Answers and figures are in {folder.path}. Open answers.html there."])
     return summary
 
 

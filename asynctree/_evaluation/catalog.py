@@ -1,6 +1,9 @@
 """From a benchmark's name or a file's path to its items."""
 
-from collections.abc import Iterable, Iterator
+import inspect
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,12 +11,13 @@ from typing import Any
 from zipfile import BadZipFile
 
 from ..errors import ConfigError, missing_extra
+from ..search.strategy import name_of
 from .charts import CHARTQA, CHARTX, GRAB
 from .charxiv import CHARXIV, CHARXIV_DESCRIPTIVE
 from .geometry import GEOMETRY3K, GEOMVERSE
-from .items import Benchmark, Hub, Item, Row
+from .items import Benchmark, Hub, Item, Row, Rule
 from .maths import MATHVISION, MATHVISTA
-from .own_data import OWN_DATA
+from .own_data import given_items, own_data
 from .puzzles import NAVIGATION, TILING
 
 BENCHMARKS = {
@@ -26,20 +30,52 @@ BENCHMARKS = {
 _OTHER_NAMES: dict[str | None, tuple[str, ...]] = {"validation": ("val", "valid")}
 
 
-def load(source: str, data: Path | None = None) -> tuple[Benchmark, Iterable[Item]]:
+def load(
+    source: str | os.PathLike[str] | Iterable[Row],
+    data: Path | None = None,
+    answer_type: Any = None,
+    tolerance: float = 0,
+) -> tuple[Benchmark, Iterable[Item]]:
     """A benchmark and its items, which are read as they are taken."""
-    if benchmark := BENCHMARKS.get(source.lower()):
+    if isinstance(source, str) and (benchmark := BENCHMARKS.get(source.lower())):
+        if answer_type or tolerance:
+            raise ConfigError(f"{benchmark.name} has its own rule, and takes no type or tolerance.")
         if benchmark.latex:
             _require("math_verify", f"Scoring {benchmark.name}")
         return benchmark, _checked(benchmark, data and data.expanduser())
-    file = Path(source).expanduser()
+    if data:
+        raise ConfigError("--data goes with a benchmark's name, not with your own questions.")
+    benchmark = own_data(answer_type, tolerance)
+    if not isinstance(source, str | os.PathLike):
+        if isinstance(source, Mapping) or not isinstance(source, Iterable):
+            raise ConfigError("`questions` must be a benchmark, a file or a list of dicts.")
+        return benchmark, given_items(source, answer_type)
+    file, source = Path(source).expanduser(), str(source)
     if not file.is_file():
         close = get_close_matches(source, BENCHMARKS, 1)
         hint = f"Did you mean {close[0]}?" if close else f"Benchmarks: {', '.join(BENCHMARKS)}."
         raise ConfigError(f"{source!r} is neither a benchmark nor a file. {hint}")
-    if data:
-        raise ConfigError("--data goes with a benchmark's name, not with your own file.")
-    return OWN_DATA, OWN_DATA.read(file)
+    return benchmark, benchmark.read(file)
+
+
+def scored_by(scorer: Rule | None, benchmark: Benchmark) -> Benchmark:
+    """The benchmark with the user's rule, if any, in place of its own and of a grader."""
+    if scorer is None:
+        return benchmark
+    if not callable(scorer) or inspect.iscoroutinefunction(scorer):
+        raise ConfigError("`scorer` must be a plain function. For a model, use a [grader].")
+
+    def rule(item: Item, answer: str) -> bool:
+        try:
+            verdict = scorer(item, answer)
+        except Exception as error:
+            raise ConfigError(f"On {item.id}, the scorer raised {error!r}") from error
+        if verdict not in (True, False):
+            raise ConfigError(f"On {item.id}, the scorer gave {verdict!r}, not True or False.")
+        return bool(verdict)
+
+    scoring = f"scored by {name_of(scorer)}"
+    return replace(benchmark, rule=rule, scoring=scoring, grading=None, guess=None, cells=None)
 
 
 def _checked(benchmark: Benchmark, data: Path | None) -> Iterator[Item]:

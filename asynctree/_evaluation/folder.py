@@ -80,6 +80,8 @@ class Record(BaseModel):
     answer: str | None = None
     correct: bool | None = None
     """None without a label."""
+    cells: tuple[int, int] | None = None
+    """For a record with a label: how many of its cells are right, and of how many."""
     guess: float = 0
     """The official scorer's credit, if the model replied but gave no answer."""
     confidence: float | None = None
@@ -125,7 +127,7 @@ class Folder:
                 if manifest:
                     _check_unused(path)
                     stack.enter_context(_locked(path))
-                    for name in ("searches", "images"):
+                    for name in ("searches", "images", "pages"):
                         (path / name).mkdir(exist_ok=True)
                 index = sqlite3.connect("", check_same_thread=False)
                 folder = cls(path, stack.enter_context(closing(index)))
@@ -164,6 +166,14 @@ class Folder:
         row = self._index.execute("SELECT line FROM results WHERE key = ?", [key]).fetchone()
         return Record.model_validate_json(row[0]) if row else None
 
+    def strategy(self, name: str | None) -> str:
+        """This name, checked, or else that of the only strategy."""
+        names = list(self.manifest.strategies)
+        if name in names or (name is None and len(names) == 1):
+            return name or names[0]
+        listed = ", ".join(names)
+        raise ConfigError(f"Choose one of the strategies in {self.path} with --strategy: {listed}.")
+
     def has_result(self, item: Item) -> bool:
         return bool(self._index.execute("SELECT 1 FROM results WHERE id = ?", [item.id]).fetchone())
 
@@ -185,6 +195,9 @@ class Folder:
 
     def search_file(self, key: str) -> Path:
         return self.path / "searches" / f"{key}.json"
+
+    def page_file(self, key: str) -> Path:
+        return self.path / "pages" / f"{key}.html"
 
     def drawing_file(self, key: str) -> Path:
         return self.path / "images" / digest(key)

@@ -13,24 +13,31 @@ Row: TypeAlias = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Item:
-    """A question with its label. A search is given neither `gold` nor `details`."""
+    """A question with its label. A search is given neither `gold` nor `details`.
+
+    Attributes:
+        id: Names it in a run.
+        images: Paths. A run folder turns bytes into files.
+        question: As it is asked.
+        gold: The label. With `choices`, the text of the right one. For a record, its JSON.
+        choices: The options, if any.
+        groups: For each breakdown, the values that this item counts under.
+        details: Whatever else the scoring rule reads.
+        figure_source: The code that drew a geometry figure.
+        puzzle: How to build the environment.
+        key: A digest of the content, which a run folder fills in.
+    """
 
     id: str
     images: Sequence[str | bytes]
-    """Paths. A run folder turns bytes into files."""
     question: str
     gold: str | None = None
-    """With `choices`, the text of the right one."""
     choices: Sequence[str] = ()
     groups: Mapping[str, Sequence[object]] = field(default_factory=dict)
-    """For each breakdown, the values that this item counts under."""
     details: Row = field(default_factory=dict)
-    """Whatever else the scoring rule reads."""
     figure_source: str | None = None
     puzzle: Row | None = None
-    """How to build the environment."""
     key: str = ""
-    """A digest of the content, which a run folder fills in."""
 
 
 Rule: TypeAlias = Callable[[Item, str], bool]
@@ -61,6 +68,9 @@ class Benchmark:
     """Whether the rule needs math-verify."""
     scoring: str | None = None
     """What to call a rule that is not an official one."""
+    answer_type: Any = None
+    cells: Callable[[Item, str | None], tuple[int, int]] | None = None
+    """For records: how many of an answer's cells are right, and of how many."""
 
 
 def find(root: Path, *names: str) -> Path:

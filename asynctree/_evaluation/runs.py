@@ -1,12 +1,16 @@
 """Put a folder's items to the strategies, and score what comes back."""
 
 import asyncio
+import copy
 import json
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
 
+from .._answers import reader_for
 from .._batch import admitted
 from .._calls.meter import Budget, Exhausted
 from .._calls.total import Share, Total
@@ -18,31 +22,39 @@ from .._result import Result
 from .._settings import digest
 from .._solver import Outcome, Solver
 from .._usage import Spend
-from ..errors import NoAnswerError, ProviderError
+from ..errors import ConfigError, NoAnswerError, ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
-from ..strategies import VisuoThink
+from ..report.markup import redrawn
+from ..strategies import Strategy, VisuoThink
+from ..strategies.named import StrategyLike
 from .folder import Folder, Manifest, Record
 from .grader import Grader
+from .identity import identity
 from .items import Benchmark, Item
 from .pages import save_search
 from .puzzles import PlanQuestion, environment, plan_question
-from .shards import size
+from .shards import selected, size
 from .spending import spending
 
 _MAX_FAILURES_IN_A_ROW = 20
 
+Strategies: TypeAlias = str | Strategy | Sequence[StrategyLike] | Mapping[str, StrategyLike]
 
-def every_strategy(config: Config) -> list[str]:
-    """The config's strategy and its variants."""
-    return list(dict.fromkeys([config.strategy.name, *config.variants]))
+
+def solver_for(config: Config, out: Path) -> Solver:
+    """Without a cache, a search that a kill interrupts would be paid for twice."""
+    return Solver(config, cache=config.cache or out / "cache")
 
 
 class Evaluation:
     """Some strategies of one solver, on one benchmark."""
 
-    def __init__(self, solver: Solver, benchmark: Benchmark, strategies: Sequence[str]) -> None:
-        self.strategies = {name: solver.config.strategy_for(name) for name in strategies}
+    def __init__(self, solver: Solver, benchmark: Benchmark, strategies: Strategies | None) -> None:
+        self.strategies = _by_name(strategies, solver.config)
         self._solver = solver
+        self._untuned = copy.copy(solver)  # for baselines, to which no calibration applies
+        self._untuned.config = solver.config.model_copy(update={"calibration": None})
+        self._reader = reader_for(None, benchmark.answer_type)
         self._benchmark = benchmark
         self._grader = None
         if solver.config.grader and benchmark.grading:
@@ -61,12 +73,22 @@ class Evaluation:
         }
         if config.instructions:
             setup["instructions"] = digest(config.instructions)
+        if config.calibration:
+            setup["calibration"] = digest(config.calibration.model_dump())
+        if self._benchmark.answer_type:
+            setup["type"] = digest(self._reader.form, self._reader.kind, self._reader.choices)
         return Manifest(
             benchmark=self._benchmark.name,
             scoring=self._scoring(),
             shard=shard,
             setup=json.loads(json.dumps(setup)),  # as it will be read back
-            strategies={name: strategy.identity() for name, strategy in self.strategies.items()},
+            strategies={name: identity(strategy) for name, strategy in self.strategies.items()},
+        )
+
+    def select(self, folder: Folder, items: Iterable[Item], limit: int | None) -> None:
+        """Give the folder its questions. Those past the limit stay if they have results."""
+        folder.select(
+            selected(map(self._scorable, items), limit, folder.manifest, folder.has_result)
         )
 
     def pending(self, folder: Folder, limit: int | None = None) -> Iterator[tuple[Item, str]]:
@@ -100,7 +122,7 @@ class Evaluation:
             for grader in graders:
                 stack.push_async_callback(grader.aclose)
             await stack.enter_async_context(self._solver)
-            pairs = admitted(questions, whole, self._solver._kind, self._solver.recording)
+            pairs = admitted(questions, whole, self._untuned._kind, self._solver.recording)
             finishing = as_completed(
                 partial(self._finish, folder), pairs, concurrency, lambda: True
             )
@@ -123,12 +145,15 @@ class Evaluation:
         assert share
         item, name = question.id
         with share:
-            outcome = await self._solver._attempt(question, share)
+            is_tuned = self.strategies[name] == self._solver.config.strategy
+            outcome = await (self._solver if is_tuned else self._untuned)._attempt(question, share)
             record = await self._record(folder.manifest.key(item, name), question, outcome, share)
         if share.ran_out_of(record.stop_reason):
             record.status = "unfinished"
+        record.cells = self._cells(item, record)
         earlier = folder.record(item, name)
-        save_search(folder, record.key, outcome)
+        drawings = await redrawn(getattr(outcome, "_drawings", {}))
+        await asyncio.to_thread(save_search, folder, item, record, outcome, drawings)
         folder.add(record)
         return record, earlier
 
@@ -139,8 +164,20 @@ class Evaluation:
             for record in records.values():
                 if record and record.has_answer and item.gold is not None:
                     correct = self._benchmark.rule(item, record.answer or "")
-                    if correct != record.correct:
-                        folder.add(record.model_copy(update={"correct": correct}))
+                    scores = {"correct": correct, "cells": self._cells(item, record)}
+                    if (scored := record.model_copy(update=scores)) != record:
+                        folder.add(scored)
+
+    def _cells(self, item: Item, record: Record) -> tuple[int, int] | None:
+        if not self._benchmark.cells or item.gold is None:
+            return None
+        return self._benchmark.cells(item, record.answer if record.has_answer else None)
+
+    def _scorable(self, item: Item) -> Item:
+        by_rule = self._scoring().startswith("exact match")
+        if by_rule and self._reader.form == "text" and item.gold is not None:
+            raise ConfigError("Free text never equals its label. Add a [grader], or a `scorer`.")
+        return item
 
     def _scoring(self) -> str:
         if self._grader:
@@ -157,7 +194,7 @@ class Evaluation:
         elif puzzle:
             text = plan_question(puzzle)
             return PlanQuestion(images, text, options, id=(item, name), fields=puzzle.fields)
-        return Question(images, item.question, options, id=(item, name))
+        return Question(images, item.question, options, self._benchmark.answer_type, (item, name))
 
     async def _record(self, key: str, question: Question, outcome: Outcome, share: Share) -> Record:
         item, name = question.id
@@ -192,6 +229,21 @@ class Evaluation:
         if self._grader and answer != item.gold and not item.choices:
             return await self._grader.accepts(item, answer, share)
         return self._benchmark.rule(item, answer)
+
+
+def _by_name(strategies: Strategies | None, config: Config) -> dict[str, Strategy]:
+    """By default, the config's strategy and its variants."""
+    if isinstance(strategies, str | Strategy):
+        strategies = [strategies]
+    if isinstance(strategies, Mapping) and strategies:
+        return {name: config.strategy_for(one) for name, one in strategies.items()}
+    found: dict[str, Strategy] = {}
+    for one in strategies or [config.strategy.name, *config.variants]:
+        strategy = config.strategy_for(one)
+        name = one if isinstance(one, str) else strategy.name
+        if found.setdefault(name, strategy) != strategy:
+            raise ConfigError(f"Two strategies are called {name}. Name each, in a dict.")
+    return found
 
 
 def _is_outage(record: Record) -> bool:

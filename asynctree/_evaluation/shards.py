@@ -80,8 +80,10 @@ def _copy(shard: Folder, whole: Folder) -> None:
         for record in filter(None, records.values()):
             known = whole.record(item, record.strategy)
             if known != record and not (known and known.status == "answered"):
-                if (search := shard.search_file(record.key)).exists():
-                    shutil.copyfile(search, whole.search_file(record.key))
+                whole.page_file(record.key).unlink(missing_ok=True)
+                for file in (Folder.search_file, Folder.page_file):
+                    if file(shard, record.key).exists():
+                        shutil.copyfile(file(shard, record.key), file(whole, record.key))
                 whole.add(record)
     if (shard.path / "images").is_dir():
         shutil.copytree(shard.path / "images", whole.path / "images", dirs_exist_ok=True)

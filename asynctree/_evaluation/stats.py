@@ -53,6 +53,13 @@ class Paired:
         half = _Z * math.sqrt(self.wins + self.losses + 1 - lead**2 / n)
         return max((lead - half) / n, -1), min((lead + half) / n, 1)
 
+    def p_value(self) -> float:
+        """McNemar's exact test: the chance of so uneven a split between equals, either way."""
+        differing, ways, term = self.wins + self.losses, 0, 1
+        for count in range(min(self.wins, self.losses) + 1):
+            ways, term = ways + term, term * (differing - count) // (count + 1)
+        return min(2 * ways / (1 << differing), 1)
+
 
 class Calibration:
     """How well confidence predicts correctness."""

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from typing import Any, TypeAlias, get_args
 
 from .._usage import Limit
+from ..errors import AsyncTreeError
 from .folder import Folder, Record, replacing
 from .items import Item
 from .stats import Calibration, Paired, Quantiles, Share
@@ -25,6 +26,7 @@ class _Figures:
 
     def __init__(self) -> None:
         self._share = Share()
+        self._cells = Share()
         self._counts: Counter[str] = Counter()
         self._spent: dict[str, float] = defaultdict(float)
         self._priced = True
@@ -61,6 +63,7 @@ class _Figures:
             **{name: int(self._counts[name]) for name in counts},
             "labelled": self._share.n,
             "accuracy": self._share.accuracy,
+            "cells": self._cells.accuracy,
             "with_guesses": credit / self._share.n if self._guessed else None,
             "interval": self._share.interval(),
             "versus_direct": _comparison(self._paired),
@@ -74,6 +77,9 @@ class _Figures:
     def _add_verdict(self, item: Item, record: Record, correct: bool) -> None:
         self._share.add(correct)
         self._guessed += record.guess
+        if record.cells:
+            self._cells.right += record.cells[0]
+            self._cells.n += record.cells[1]
         for name, values in item.groups.items():
             for value in values:
                 self._groups[name][str(value)].add(correct)
@@ -87,19 +93,27 @@ def summarize(folder: Folder) -> Summary:
     # Excel takes a file for UTF-8 only if it starts with the byte order mark.
     with replacing(folder.path / "answers.csv", "utf-8-sig") as file:
         sheet = csv.writer(file)
-        sheet.writerow(["id", "question", "gold", *_COLUMNS, "image"])
+        sheet.writerow(["id", "question", "gold", *_COLUMNS, "image", "accepted", "cells"])
         for item, records in folder.outcomes():
             for name, record in records.items():
                 tallies[name].add(item, record, None if name == BASELINE else records.get(BASELINE))
                 if record:
                     fields = (getattr(record, column) for column in _COLUMNS)
                     images = "|".join(map(str, item.images))
-                    sheet.writerow(map(_cell, [item.id, item.question, item.gold, *fields, images]))
+                    cells = record.cells and "{} of {}".format(*record.cells)
+                    last = images, record.accepted, cells
+                    sheet.writerow(map(_cell, [item.id, item.question, item.gold, *fields, *last]))
     scoring = {"scoring": folder.manifest.scoring}
     summary = {name: tally.as_json() | scoring for name, tally in tallies.items()}
     with replacing(folder.path / "summary.json") as file:
         file.write(json.dumps(summary, indent=2) + "\n")
     return summary
+
+
+def check_replied(folder: Folder, summary: Summary) -> None:
+    if not any(row["requests"] or row["unfinished"] for row in summary.values()):
+        errors = (record.error for record in folder.history() if record.error)
+        raise AsyncTreeError(f"No model gave a reply. {next(errors, '')}".strip())
 
 
 def _breakdown(shares: dict[str, Share]) -> dict[str, Any]:

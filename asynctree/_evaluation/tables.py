@@ -58,6 +58,7 @@ def _accuracy_rows(summary: Summary, published: Published | None) -> Rows:
         rows[name] = {
             "n": str(row["n"]),
             "accuracy": _shown(row["accuracy"], "{:.1%}".format),
+            "cells": _shown(row["cells"], "{:.1%}".format),
             "with guesses": _shown(row["with_guesses"], "{:.1%}".format),
             "published": _shown(published and published.accuracy.get(name), "{:.1f}%".format),
             "95% interval": _shown(row["interval"], lambda ends: between(ends, ".1f")),
