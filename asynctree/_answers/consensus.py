@@ -138,7 +138,11 @@ class Poll:
     def with_readings(self, readings: dict[Path, list[Vote]]) -> Self:
         """With more votes on some cells, which are then chosen again."""
         cells = self.cells | {path: self.cells[path] + votes for path, votes in readings.items()}
-        chosen = {path: choose(_given(cells[path])) for path in readings}
+        chosen = {}
+        for path in readings:
+            best = choose(votes := _given(cells[path]))
+            # The earliest spelling is a sample's, which its type has tidied.
+            chosen[path] = next(value for value, _ in votes if key(value) == key(best))
         return replace(self, record=with_cells(self.record, chosen), cells=cells)
 
 

@@ -9,6 +9,7 @@ from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
 from .markup import Content, Gallery, Html, asset, bar, document, join, tag
 from .outline import Outline, observation, step_text
+from .record import record_table
 from .wording import ending, plural, spend, vote_weight
 
 _LONG_QUESTION = 160
@@ -23,6 +24,7 @@ class Answered(Protocol):
     strategy: str
     answer: str
     confidence: float
+    fields: dict[str, float]
     steps: list[Node]
     votes: dict[str, float]
     stop_reason: StopReason
@@ -88,7 +90,7 @@ def result_page(
         [
             _answer(result),
             _found(result),
-            _votes(result),
+            None if result.fields else _votes(result),
             _chain(result.steps, gallery),
             _notes(result.notes),
         ],
@@ -145,9 +147,12 @@ def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -
 
 def _answer(result: Answered) -> Html:
     classes = "final long" if len(result.answer) > _LONG_ANSWER else "final"
+    answer = tag("p", result.answer, class_=classes)
+    if result.fields:
+        answer = record_table(result.answer, result.fields)
     return tag(
         "div",
-        tag("div", tag("h2", "Answer"), tag("p", result.answer, class_=classes)),
+        tag("div", tag("h2", "Answer"), answer),
         tag("div", tag("h2", "Confidence"), tag("p", f"{result.confidence:.0%}", class_="sure")),
         class_="verdict",
     )

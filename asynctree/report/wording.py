@@ -5,6 +5,9 @@ import re
 from .._tree import Node
 from .._usage import StopReason, Usage
 
+DOUBTFUL = 0.65
+"""The confidence below which a record's cell is marked."""
+
 # Control codes but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -1,7 +1,9 @@
 """What the page holds, read as HTML. test_report_browser.py checks how it behaves."""
 
 import io
+import json
 import random
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -35,6 +37,18 @@ class Parsed(HTMLParser):
 
     def all(self, wanted):
         return [attributes for name, attributes in self.tags if name == wanted]
+
+
+async def test_a_record_is_a_table_whose_doubtful_cells_are_marked(chart):
+    cell = HOSTILE[:-1]
+    rows = [[{"a.b": cell, "n": [1, n]}, {"a.b": "x", "n": []}] for n in (61, 62, 63)]
+    model = FakeProvider([json.dumps({"rows": one}) for one in rows])
+    result = await solve(chart, QUESTION, model=model, answer_type=dict, strategy="vote")
+
+    html = result.to_html()
+
+    assert re.findall("<mark>(.*?)</mark>", html) == ["62 <small>27%</small>"]
+    assert len(Parsed(html).all("script")) == 1 and "<b id=planted>" in Parsed(html).text
 
 
 def stepwise(request):
