@@ -22,11 +22,8 @@ _MAX_WIDTH = 100
 _GAP = 2
 
 
-async def watch(records: AsyncIterable[Record], count: int) -> None:
-    """Draw a progress bar on stderr until the records end."""
-    shares: dict[str, Share] = defaultdict(Share)
-    requests, cost, priced = 0, 0.0, True
-    bar = progress.Progress(
+def progress_bar() -> progress.Progress:
+    return progress.Progress(
         progress.BarColumn(20),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
@@ -34,7 +31,13 @@ async def watch(records: AsyncIterable[Record], count: int) -> None:
         console=Console(stderr=True),
         speed_estimate_period=600,
     )
-    with bar:
+
+
+async def watch(records: AsyncIterable[Record], count: int) -> None:
+    """Draw a progress bar on stderr until the records end."""
+    shares: dict[str, Share] = defaultdict(Share)
+    requests, cost, priced = 0, 0.0, True
+    with progress_bar() as bar:
         task = bar.add_task("", total=count)
         async for record in records:
             requests += record.sent.requests
