@@ -10,7 +10,7 @@ import typer
 from .._calls.meter import Budget
 from .._config import resolve
 from ..errors import ConfigError
-from .options import CacheDir, ConfigFile, Models, printable, write_file
+from .options import CacheDir, ConfigFile, Models, TypeName, printable, read_type, write_file
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 PublishedFile = Annotated[
@@ -37,6 +37,7 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="NAME", help="A strategy or a variant. Repeat it to compare them."),
     ] = None,
+    type_name: TypeName = None,
     tolerance: Annotated[
         float, typer.Option(metavar="SHARE", help="How far off a number may be: 0.05 is 5%.")
     ] = 0,
@@ -62,7 +63,7 @@ def evaluate(
     from . import scoreboard
 
     budget, part = _total(total), shards.parse_shard(shard)
-    benchmark, items = catalog.load(source, data, None, tolerance)
+    benchmark, items = catalog.load(source, data, read_type(type_name), tolerance)
     figures = read_published(published, benchmark.name) if published else None
     settings = resolve(config, model=model, cache=cache)
     names = strategy or (list(settings.variants) if figures else None)

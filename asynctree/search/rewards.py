@@ -4,10 +4,12 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from typing import Literal
 
+from .._answers import steps as step_format
 from .._calls.call import Call, Method, Sample
+from .._provider import Message
 from .._tree import Node
 from ..errors import ConfigError
 from ._session import Json
@@ -55,6 +57,8 @@ async def score(
     normalize: bool = False,
 ) -> None:
     """Ask the judge about each node's chain, and set the node's `reward` if all verdicts come.
+
+    The config's reward model, if it has one, answers for the judge.
 
     Args:
         run: The search.
@@ -116,10 +120,30 @@ async def _judge(
 
 
 def _ask(run: Run, node: Node, verdict: Verdict, method: Method) -> Ask:
-    prompts = run.task.prompts
-    messages = chain_prompt(run, node, getattr(prompts, verdict.name), images=not verdict.text_only)
+    prompts, scorer = run.task.prompts, run.team.reward_model
+    if scorer.role == "reward_model" and verdict.name != "shows":
+        messages = _as_a_reply(run, node)  # the same for each verdict, so it is sent once
+    else:
+        asked = getattr(prompts, verdict.name)
+        messages = chain_prompt(run, node, asked, images=not verdict.text_only)
+        scorer = run.team.text_model if verdict.text_only else run.team.judge
     call = Call(messages, _VERDICT_TOKENS, verdict=method, if_stated=prompts.state_confidence)
-    return Ask(call, run.team.text_model if verdict.text_only else run.team.judge)
+    return Ask(call, scorer)
+
+
+def _as_a_reply(run: Run, node: Node) -> tuple[Message, ...]:
+    """The chain as an assistant's turn, a part for each step, which is what reward models know.
+
+    The closing question lets a chat model stand in for one.
+    """
+    (prompt,) = chain_prompt(run, node, "")
+    chain = [one for one in run.tree.chain(node) if one.kind != "view"]
+    starts = [step_format.write(chain[:count]) for count in range(len(chain) + 1)]
+    return (
+        Message("user", prompt.parts[:-1]),
+        Message("assistant", tuple(more[len(less) :] for less, more in pairwise(starts))),
+        Message("user", (run.task.prompts.correct,)),
+    )
 
 
 def _yes(sample: Sample, normalize: bool) -> float:
