@@ -108,4 +108,6 @@ def _telling_columns(tables: list[list[_Row]]) -> set[Path]:
 
 def _likeness(one: _Row, other: _Row, columns: set[Path]) -> float:
     pairs = [(one.get(c, ""), other.get(c, "")) for c in columns if c in one or c in other]
+    if sum(a == b or is_text(a) for a, b in pairs) < _SAME_ROW * len(pairs):
+        return 0  # without comparing texts, which is slow
     return sum(a == b or may_be_misread(a, b) for a, b in pairs) / (len(pairs) or 1)
