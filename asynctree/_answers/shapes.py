@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic_core import SchemaError as PatternError
+from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from ..errors import ConfigError
 from .cells import Json, leaves, written
@@ -141,7 +144,7 @@ class _Described(Shape):
         except (SchemaError, ValueError, TypeError, AttributeError, RecursionError) as error:
             cause = getattr(error, "message", error)
             raise ConfigError(f"`answer_type` is not a valid JSON Schema: {cause}") from None
-        self._validator = validator(
+        self._validator = validators.extend(validator, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
             schema, registry=nothing, format_checker=validator.FORMAT_CHECKER
         )
 
@@ -154,6 +157,22 @@ class _Described(Shape):
         if error:
             raise ValueError(_at(error.absolute_path, error.message[-200:]))
         return data
+
+
+@lru_cache(maxsize=64)
+def linear_pattern(pattern: str) -> Callable[[str], bool] | None:
+    """A search that never backtracks, as `re` can for hours. None if the pattern needs to."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except PatternError:
+        return None
+
+
+def _pattern(_: Any, pattern: str, data: Json, __: Schema) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(data, str) and not (linear_pattern(pattern) or re.compile(pattern).search)(data):
+        yield ValidationError(f"{data!r} does not match {pattern!r}")
 
 
 def _load(text: str, *, exact: bool = True) -> Json:
