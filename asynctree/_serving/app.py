@@ -19,6 +19,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from .._answers.cells import written
 from .._concurrency import task_group
 from .._question import Question
 from .._solver import Solver
@@ -160,18 +161,23 @@ class _Completions:
         """A model that gives no answer is a reply. One that cannot be reached is an error."""
         try:
             async with self._searches:
-                return await self._solver._solve(question, time.monotonic())
+                result = await self._solver._solve(question, time.monotonic())
         except ImageError as error:
             raise Rejection(400, str(error)) from None
         except NoAnswerError as error:
             if error.usage.samples or error.stop_reason in get_args(Limit):
                 return error
+            if not error.usage.requests:  # no model could take it, as with too many images
+                raise Rejection(400, why_no_answer(error)) from None
             log.warning("%s", error)
             raise Rejection(502, why_no_answer(error), error.usage) from None
         except Exception as error:
             # Its text may quote the config, or another client's recorded prompt.
             log.error("%s", error, exc_info=not isinstance(error, AsyncTreeError))
             raise Rejection(500, "The search failed. The server's log has the cause.") from None
+        if isinstance(question.answer_type, dict):  # a record is JSON already, but `Yes` is not
+            result.answer = written(result.value)
+        return result
 
 
 async def _raise_on_disconnect(receive: Receive) -> None:

@@ -8,13 +8,16 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
+from .._answers.long import FreeText
 from .._question import Options, Question
 from ..errors import ConfigError
 from ..strategies import Strategy
+from .schema import bounded
 
 MAX_MESSAGES = 1000
 MAX_IMAGES = 20
 MAX_TEXT = 200_000
+MAX_VALUES = 100_000
 
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 
@@ -69,9 +72,11 @@ class Format(BaseModel):
     given: dict[str, Any] | None = Field(None, validation_alias=AliasPath("json_schema", "schema"))
 
     def answer_type(self) -> Any:
-        if self.type == "json_schema" and self.given is None:
+        if self.type != "json_schema":
+            return {"type": "object"} if self.type == "json_object" else None
+        if self.given is None:
             raise ConfigError("`response_format.json_schema.schema` is missing.")
-        return {"json_object": {"type": "object"}, "json_schema": self.given}.get(self.type)
+        return bounded(self.given)
 
 
 class Turn(NamedTuple):
@@ -89,6 +94,7 @@ class Chat(BaseModel):
     messages: list[Message] = Field(max_length=MAX_MESSAGES, fail_fast=True)
     response_format: Format | None = None
     choices: list[str] | None = Field(None, fail_fast=True)
+    free_text: bool | None = None
     stream: bool | None = None
     include_usage: bool | None = Field(
         None, validation_alias=AliasPath("stream_options", "include_usage")
@@ -118,7 +124,8 @@ class Chat(BaseModel):
             examples=turns[first:last],
             history=[(turn.question, turn.answer) for turn in turns[:first] + turns[last:-1]],
         )
-        answer_type = (self.response_format or Format()).answer_type()
+        answer_type = self.response_format.answer_type() if self.response_format else None
+        answer_type = FreeText if self.free_text and answer_type is None else answer_type
         return Question(turns[last].images or [], text, options, answer_type)
 
     def _check_size(self) -> None:
@@ -132,6 +139,8 @@ class Chat(BaseModel):
 
 def read_chat(body: bytearray, strategies: Mapping[str, Strategy]) -> tuple[Chat, Question]:
     """Raises ConfigError unless the question can be asked. This blocks."""
+    if sum(map(body.count, b",[{")) > MAX_VALUES:  # parsing them would hold the GIL for seconds
+        raise ConfigError(f"The body may hold at most {MAX_VALUES:,} commas and opening brackets.")
     try:
         chat = Chat.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx2
 import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel, Field
 from typer.testing import CliRunner
 
 from asynctree import ConfigError
@@ -23,6 +26,7 @@ from tests.support.serving import image_part, raw_request, serving, user
 CHART, QUESTION = bar_chart(), "How many bicycles?"
 ASK = [user(QUESTION, CHART)]
 CONFIG = """retries = 1
+profile = {max_images = 3}
 [strategy]
 name = "vote"
 samples = 3
@@ -92,6 +96,14 @@ def test_the_name_picks_a_strategy_or_a_variant(client, ask, name, votes):
     assert name in [one.id for one in client.models.list()]
 
 
+def test_the_manuals_example_runs(stack, model, monkeypatch, capsys):
+    root = Path(__file__).parents[2]
+    (code,) = re.findall(r"(?s)```py\n(.*?)```", (root / "docs/serving.md").read_text("utf-8"))
+    monkeypatch.chdir(root / "cookbook")
+    exec(re.sub(r"http://[^\"]+", stack[1].url, code), {})
+    assert capsys.readouterr().out.startswith("42 0.")
+
+
 def test_each_request_has_the_configs_budget(ask):
     for _ in range(2):
         extra = ask(model="greedy", extra_body={"budget": {"samples": 99}}).asynctree
@@ -101,6 +113,70 @@ def test_each_request_has_the_configs_budget(ask):
 def test_choices(ask, model):
     model.script = "The answer is (B)."
     assert ask(extra_body={"choices": ["red", "blue"]}).choices[0].message.content == "blue"
+
+
+class Row(BaseModel):
+    year: str = Field(pattern=r"^\d{4}$")
+    sold: int
+
+
+class Table(BaseModel):
+    best: Row = Field(description="The top year.")
+    rows: list[Row]
+
+
+def test_the_client_parses_a_record_whose_fields_were_voted_on(client, model):
+    rows = [{"year": "2021", "sold": sold} for sold in (58, 58, 53)]
+    model.script = [json.dumps({"best": rows[0], "rows": [row]}) for row in rows]
+
+    reply = client.chat.completions.parse(model="vote", messages=ASK, response_format=Table)
+
+    assert reply.choices[0].message.parsed == Table(best=rows[0], rows=rows[:1])
+    assert reply.asynctree["fields"]["rows.0.sold"] < reply.asynctree["fields"]["best.sold"]
+
+
+def of_schema(schema):
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "said", "content"),
+    [
+        ({"response_format": {"type": "text"}}, "The answer is Yes.", "Yes"),
+        ({"response_format": {"type": "json_object"}}, '```json\n{"a": 1}\n```', '{"a": 1}'),
+        (of_schema({"type": "boolean"}), "The answer is Yes.", "true"),
+        (of_schema({"enum": ["red", "blue"]}), "The answer is red.", '"red"'),
+        (
+            of_schema({"type": "string", "pattern": "^(a+)+$"}),
+            f"<answer>{'a' * 60}b</answer>",
+            None,
+        ),
+        ({"extra_body": {"free_text": True}}, "It rose. So it is 4.", "It rose. So it is 4."),
+    ],
+)
+def test_the_content_has_the_format_that_was_asked_for(ask, model, fields, said, content):
+    model.script = said
+    assert ask(**fields).choices[0].message.content == content
+
+
+DOUBLING = {f"n{n}": {"allOf": [{"$ref": f"#/$defs/n{n + 1}"}] * 2} for n in range(12)}
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"type": "table"}, "not a valid JSON Schema"),
+        ({"$ref": "other.json"}, "names no entry"),
+        ({"$ref": "#/$defs/a", "$defs": {"a": {"items": {"$ref": "#/$defs/a"}}}}, "recursive"),
+        ({"$ref": "#/$defs/n0", "$defs": DOUBLING | {"n12": {}}}, "over 2,000 parts"),
+        ({"type": "string", "pattern": "(?=a)"}, "no look-around"),
+        ({"type": "object", "patternProperties": {"a": {}}}, "`patternProperties`"),
+    ],
+)
+def test_a_schema_that_could_stall_the_server_is_a_400(ask, model, schema, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        ask(**of_schema(schema))
+    assert not model.requests
 
 
 def test_a_follow_up_is_about_the_earlier_image(ask, model):
@@ -169,6 +245,8 @@ def test_the_clients_stream_helper_puts_the_reply_together(client):
         ({"messages": [*ASK, {"role": "assistant", "content": "It"}]}, "must be the user's"),
         ({"messages": [{"role": "tool", "content": "4"}, *ASK]}, "`messages.0.role`"),
         ({"messages": [{**ASK[0], "role": "system"}, *ASK]}, "Only a user's message"),
+        ({"messages": [user(QUESTION, *[CHART] * 4)]}, "4 images, and the limit is 3"),
+        ({"extra_body": {"padding": [0] * 100_000}}, "100,000 commas"),
         ({"n": 2}, "`n`"),
         ({"tools": [{"type": "function"}]}, "`tools`: is not supported"),
         ({"response_format": {"type": "json_schema"}}, "schema` is missing"),
@@ -301,6 +379,28 @@ def test_a_key_is_required_once_set_and_ctrl_c_ends_cleanly(model, tmp_path):
         assert served.process.wait(30) == 130
         assert "sk-secret" not in served.log + str(model.requests[0].headers)
         assert "Traceback" not in served.log and "Warning" not in served.log
+
+
+def test_ctrl_c_lets_open_requests_finish_until_it_comes_again(model, tmp_path):
+    async def script(seen):
+        while "Slow" in seen.text or "Finishing" not in served.log:
+            await asyncio.sleep(0.01)
+        return ANSWER
+
+    model.script = script
+    with (
+        serving(write_config(tmp_path, model)) as served,
+        connect(served.url, "Slow?"),
+        connect(served.url, "Quick?") as quick,
+        quick.makefile() as reply,
+    ):
+        until(lambda: model.active == 2)
+        served.process.send_signal(signal.SIGINT)
+        assert '"content": "42"' in reply.read()
+        served.process.send_signal(signal.SIGINT)
+        assert served.process.wait(30) == 130
+        assert "Traceback" not in served.log
+        model.becomes(lambda: not model.active)
 
 
 def test_any_other_address_needs_a_key(model, tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ class Served:
 
     @property
     def url(self):
-        return self.log.split()[2]
+        return self.log.split()[3]
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def serving(config, *flags, key=""):
         served = Served(process, Path(log.name))
         try:
             until(lambda: "\n" in served.log)
-            assert served.log.startswith("Serving at"), served.log
+            assert " Serving at " in served.log, served.log
             yield served
         finally:
             process.kill()
