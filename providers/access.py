@@ -1,29 +1,45 @@
 """Where an agent's requests go, and the credentials that go with them."""
 
 import base64
+import inspect
 import os
 import re
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from asynctree import Agent, ConfigError
+import anyio
+from pydantic import SecretStr
+
+from asynctree import Agent, ConfigError, ProviderError
 from asynctree._calls.agent import check_url, public_url
 from asynctree._settings import digest
 
 from .services import Service
 
 _BASE64 = re.compile(r"base64,[\w+/=\\]*|[A-Za-z0-9+/=\\]{60,}")
+_TOKEN = re.compile(r"(?<=Bearer )(?=\S*\d)[\w.~+/=-]{8,}|\beyJ[\w.-]{16,}")  # or a JWT
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
+_CLIENT_SECRETS = "api_key", "auth_token", "access_token", "aws_session_token"
 _MAX_SCRUBBED = 4000
+
+_signed: ContextVar[dict[str, str]] = ContextVar("signed")
+"""The headers of this task's request. An SDK must not carry them, as it would log them."""
 
 
 class Access:
     def __init__(self, agent: Agent, service: Service) -> None:
         self._agent = agent
         self._service = service
-        url = agent.base_url[0] if agent.base_url else self._default_url()
+        if agent.client is not None:
+            url = str(getattr(agent.client, "base_url", ""))
+        else:
+            url = agent.base_url[0] if agent.base_url else self._default_url()
         parts = urlsplit(url)
         self.url = public_url(url)
         self.query = dict(parse_qsl(parts.query))
-        self._host = re.escape(parts.hostname or "")
+        self._host = re.escape(parts.hostname or "localhost")
         self._password = unquote(parts.password or "")
         self._headers = {
             name.lower(): value.get_secret_value().strip() for name, value in agent.headers.items()
@@ -36,11 +52,15 @@ class Access:
     def is_sdk_account(self) -> bool:
         """Whether the SDK's own variables, such as OPENAI_ORG_ID, are meant for this endpoint."""
         elsewhere = self._agent.base_url and self._variable != self._service.key_env
-        return self._service.owns_sdk and not elsewhere
+        return self._service.owns_sdk and not elsewhere and self._agent.api_key is None
 
     @property
     def key_advice(self) -> str:
         """What to do when the server refuses the credentials."""
+        if self._agent.client is not None:
+            return "Check the API key or the other credentials of `client`"
+        if self._agent.api_key is not None:
+            return "Check the API key that `api_key` gives"
         if self._variable:
             return f"Check the API key in the environment variable {self._shown_variable}"
         return "Put the API key in an environment variable, and name that in `api_key_env`"
@@ -49,21 +69,34 @@ class Access:
     def account(self) -> str:
         """A digest of the credentials, since a service's limits belong to them."""
         signed = [self._headers.get(name) for name in ("authorization", self._service.key_header)]
-        return digest(os.environ.get(self._variable, "").strip(), signed, self.query.get("key"))
+        return digest(self._stored_key, signed, self.query.get("key"))
 
+    @property
     def headers(self) -> dict[str, str]:
-        """The key is read for each request, so that it can be rotated."""
-        name, key = self._service.key_header, self._key()
-        signed = {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
-        return signed | self._headers
+        """Those of the request that this task signed last."""
+        return _signed.get()
 
-    def scrub(self, text: str) -> str:
+    async def sign(self) -> None:
+        """The key is read for each request, so that it can be rotated."""
+        agent, name = self._agent, self._service.key_header
+        if callable(agent.api_key):
+            name, key = self._service.token_header or name, await self._fetch_key(agent.api_key)
+        else:
+            key = self._stored_key
+        self._check(key)
+        signed = {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
+        _signed.set(signed | self._headers)
+
+    def scrub(self, text: str, sent: Mapping[str, str]) -> str:
         """Servers echo requests. Keep keys, base64, addresses and terminal codes out of errors."""
-        values = [*self.headers().values(), *self.query.values(), self._password]
+        values = [*self.headers.values(), *self.query.values(), self._password]
+        values += [value for name, value in sent.items() if _SECRET_HEADER.search(name)]
+        held = (getattr(self._agent.client, name, None) for name in _CLIENT_SECRETS)
+        values += [value for value in held if isinstance(value, str)]
         secrets = {*values, *(value.rpartition(" ")[2] for value in values)}
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "[secret]") if len(secret) > 3 else text
-        text = _BASE64.sub("[data]", text)[:_MAX_SCRUBBED]
+        text = _TOKEN.sub("[secret]", _BASE64.sub("[data]", text)[:_MAX_SCRUBBED])
         address = rf"(?i)(?<![\w.-])\[?(?:{self._host}|\d{{1,3}}(?:\.\d{{1,3}}){{3}})\]?(?::\d+)?"
         text = re.sub(rf"{address}(?![\w-])", "[host]", text)
         return " ".join("".join(char if char.isprintable() else " " for char in text).split())
@@ -71,7 +104,16 @@ class Access:
     @property
     def _variable(self) -> str:
         """Only the service's own variable, or the one that the agent names, is ever read."""
-        return self._agent.api_key_env or self._service.key_env or ""
+        agent = self._agent
+        if agent.api_key is not None or agent.client is not None:
+            return ""
+        return agent.api_key_env or self._service.key_env or ""
+
+    @property
+    def _stored_key(self) -> str:
+        given = self._agent.api_key
+        given = given.get_secret_value() if isinstance(given, SecretStr) else given
+        return (given if isinstance(given, str) else os.environ.get(self._variable, "")).strip()
 
     @property
     def _shown_variable(self) -> str:
@@ -83,16 +125,30 @@ class Access:
         service = self._service
         signed = self._headers.keys() & {service.key_header, "authorization"}
         elsewhere = service.imitated and self.url != service.url
-        return service.needs_key and not (signed or elsewhere)
+        return service.needs_key and not (signed or elsewhere) and self._agent.client is None
 
-    def _key(self) -> str:
-        agent, key = self._agent, os.environ.get(self._variable, "").strip()
+    async def _fetch_key(self, fetch: Callable[[], object]) -> str:
+        """Only the kind of an error is passed on, since its message may hold a secret."""
+        in_thread = partial(anyio.to_thread.run_sync, fetch, abandon_on_cancel=True)
+        try:
+            with anyio.fail_after(self._agent.timeout):
+                key = fetch() if inspect.iscoroutinefunction(fetch) else await in_thread()
+                key = await key if inspect.isawaitable(key) else key
+        except Exception as error:
+            problem = f"raised {type(error).__name__}"
+        else:
+            if isinstance(key, str) and key.strip():
+                return key.strip()
+            problem = "gave an empty key" if isinstance(key, str) else f"gave {type(key).__name__}"
+        raise ProviderError(f"the `api_key` function {problem}", fatal=True, tokens=(0, 0))
+
+    def _check(self, key: str) -> None:
+        agent = self._agent
         if not key and (agent.api_key_env or self._needs_key):
             shown = self._shown_variable
             raise ConfigError(f"{agent.model} needs a key. Set the environment variable {shown}.")
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"The key for {agent.model} holds characters that no key has.")
-        return key
 
     def _default_url(self) -> str:
         service = self._service

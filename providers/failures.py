@@ -46,7 +46,7 @@ def failure(response: Any, body: Any, access: Access) -> ProviderError:
     if status < 300 and not (isinstance(body, dict) and body.get("error")):
         body = f"the reply is not a completion: {response.text or 'it is empty'}"
     error = _error_object(body)
-    words = access.scrub(_words(error))
+    words = access.scrub(_words(error), response.request.headers)
     message = f"HTTP {status}: {words[:_MAX_SHOWN]}"
     said = f"{words} {[error.get(name) for name in ('type', 'details', 'metadata')]}".lower()
     status = _meant_status(_inner_status(error) if status < 300 else status, said)
@@ -60,7 +60,16 @@ def failure(response: Any, body: Any, access: Access) -> ProviderError:
     wait = _retry_after(headers, said)
     if wait and wait > 5:
         message += f". The service asks for a wait of {wait:.0f} s"
-    return ProviderError(message, status=status, retry=retry, retry_after=wait, tokens=tokens)
+    problem = ProviderError(message, status=status, retry=retry, retry_after=wait, tokens=tokens)
+    return after_client_retries(problem, response.request.headers)
+
+
+def after_client_retries(error: ProviderError, sent: Mapping[str, str]) -> ProviderError:
+    """Where a wrapper keeps us from turning a client's retries off, they take the place of ours."""
+    if error.retry and sent.get("x-stainless-retry-count", "0") != "0":
+        error.retry = False
+        error.args = (f"{error}. The `client` retried by itself: give it `max_retries=0`",)
+    return error
 
 
 def _billed(body: Any) -> tuple[int, int] | None:

@@ -13,12 +13,12 @@ from asynctree._concurrency import Once, PerLoop
 
 from .access import Access
 from .failures import failure
-from .services import SERVICES, Api
+from .services import Api, service_for
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
-    from .transport import Connection
+    from .transport import Channel
 
 
 class HttpProvider(ABC):
@@ -32,7 +32,8 @@ class HttpProvider(ABC):
         if agent.options:
             raise ConfigError(f"{agent.model} takes no `options`. Use `extra_body` or `profile`.")
         self.agent = agent
-        self.service = SERVICES.get(agent.service, SERVICES["compatible"])
+        self.service = service_for(agent)
+        self.vendor = self.service.vendor or agent.service
         self.profile = self.service.profile_for(agent.model_name)
         self._access = Access(agent, self.service)
         self.endpoint = self._access.url
@@ -65,7 +66,7 @@ class HttpProvider(ABC):
 
     async def send(self, url: str, fields: dict[str, Any], pictures: list[Picture]) -> "Response":
         """One HTTP request, with a picture for each `IMAGE_DATA`. No fields make it a GET."""
-        self._access.headers()  # a missing key is an error before anything is loaded
+        await self._access.sign()  # a missing key is an error before anything is loaded
         await _imports(self.api.sdk).get()
         connection = await self._connections.get()
         try:
@@ -107,16 +108,19 @@ class HttpProvider(ABC):
         silent = blank and not (reply.output_tokens or request.stop)
         return reply if reply.completions and not silent else None
 
-    def _connect(self) -> "Connection":
+    def _connect(self) -> "Channel":
+        from .borrowed import Borrowed
         from .transport import Connection
 
+        if self.agent.client is not None:
+            return Borrowed(self.api, self._access, self.agent)
         return Connection(self.api, self._access)
 
 
 @cache
 def _imports(sdk: str) -> Once[object]:
     """They are too slow for the event loop, and a replay needs none of them."""
-    return Once(lambda: [importlib.import_module(one, __package__) for one in (sdk, ".transport")])
+    return Once(lambda: [importlib.import_module(one, __package__) for one in (sdk, ".borrowed")])
 
 
 def count(usage: Any, *path: str) -> int | None:

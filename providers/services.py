@@ -4,10 +4,10 @@ These are first guesses. The engine drops a feature that a server refuses or ign
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from asynctree import Profile
+from asynctree import Agent, Profile
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,11 @@ class Service:
     imitated: bool = False
     """Whether its name also stands for other servers with its API, which may want no key."""
     key_header: str = "authorization"
+    token_header: str | None = None
+    """Where a token from an `api_key` function goes, if not in `key_header`."""
     owns_sdk: bool = False
+    vendor: str | None = None
+    """Its name in traces, if OpenTelemetry has another than ours."""
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Changes to the profile for model names that match a pattern, applied in order."""
     reports_cost: bool = False
@@ -104,6 +108,8 @@ SERVICES = {
         key_env="AZURE_OPENAI_API_KEY",
         needs_key=True,
         key_header="api-key",
+        token_header="authorization",
+        vendor="azure.ai.openai",
         models=_OPENAI_MODELS,
     ),
     "anthropic": Service(
@@ -152,6 +158,7 @@ SERVICES = {
         url="https://generativelanguage.googleapis.com/v1beta/openai",
         key_env="GEMINI_API_KEY",
         needs_key=True,
+        vendor="gcp.gemini",
     ),
     "openrouter": Service(
         {"logprobs": 5, "verdict_tokens": 16, "priced_as": "openrouter"},
@@ -190,3 +197,17 @@ SERVICES = {
     ),
     "compatible": Service({"n": 16}),
 }
+# Clouds that sell others' models, by a word in a client's name: in genai-prices, and in traces.
+_CLOUDS = {
+    "Azure": ("azure", "azure.ai.openai"),
+    "Bedrock": ("aws", "aws.bedrock"),
+    "Vertex": ("google", "gcp.vertex_ai"),
+}
+
+
+def service_for(agent: Agent) -> Service:
+    service = SERVICES.get(agent.service, SERVICES["compatible"])
+    for word, (seller, vendor) in _CLOUDS.items():
+        if any(word in kind.__name__ for kind in agent.client.__class__.__mro__):
+            return replace(service, profile=service.profile | {"priced_as": seller}, vendor=vendor)
+    return service

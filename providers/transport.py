@@ -1,7 +1,7 @@
 """An SDK's client, and the HTTP client under it. Import this in a thread: it is slow."""
 
 import importlib
-from collections.abc import Awaitable
+from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -13,11 +13,14 @@ from asynctree import Picture, ProviderError
 
 from .access import Access
 from .body import Body, Encoder
+from .failures import after_client_retries
 from .services import Api
+
+CONNECT_SECONDS = 10.0
 
 _NO_KEY = "unused"  # keeps an SDK from looking for one; ours is added where it cannot log it
 _TLS = httpx2.create_ssl_context()
-_TIMEOUT = {"connect": 10.0, "read": None, "write": None, "pool": None}
+_TIMEOUT = {"connect": CONNECT_SECONDS, "read": None, "write": None, "pool": None}
 _PLAIN_HEADERS = {
     "accept": "application/json",
     "accept-encoding": "gzip",
@@ -26,12 +29,41 @@ _PLAIN_HEADERS = {
 }
 
 
-class Connection:
-    """Posts to one endpoint, from one event loop."""
+class Channel(ABC):
+    """A way to one endpoint through an SDK, from one event loop."""
 
     def __init__(self, api: Api, access: Access) -> None:
         self._sdk = importlib.import_module(api.sdk)
         self._access = access
+        self.errors = self._sdk.APIStatusError, self._sdk.APIConnectionError, TimeoutError
+
+    @abstractmethod
+    async def send(
+        self, url: str, fields: dict[str, Any], pictures: list[Picture]
+    ) -> httpx2.Response: ...
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Close what it opened itself."""
+
+    def explain(self, error: Any, seconds: float) -> Any:
+        """The server's response behind one of `errors`, or a ProviderError if there was none."""
+        if isinstance(error, self._sdk.APIStatusError):
+            return error.response
+        if isinstance(error, TimeoutError):
+            return ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
+        cause = error.__cause__ or error
+        detail = self._access.scrub(f"{type(cause).__name__} {cause}", error.request.headers)
+        problem = ProviderError(f"the connection broke ({detail})", retry=True)
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            problem = _unreachable(detail, self._access.url)
+        return after_client_retries(problem, error.request.headers)
+
+
+class Connection(Channel):
+    """Posts through a client of our own."""
+
+    def __init__(self, api: Api, access: Access) -> None:
+        super().__init__(api, access)
         self._encoder = Encoder()
         self._client = getattr(self._sdk, api.client)(
             api_key=_NO_KEY,
@@ -39,30 +71,17 @@ class Connection:
             max_retries=0,
             http_client=_Lanes(access, api.headers),
         )
-        self.errors = self._sdk.APIStatusError, self._sdk.APIConnectionError, TimeoutError
 
-    def send(
+    async def send(
         self, url: str, fields: dict[str, Any], pictures: list[Picture]
-    ) -> Awaitable[httpx2.Response]:
+    ) -> httpx2.Response:
         send = self._client.get
         if fields:
             send = partial(self._client.post, content=Body(fields, pictures, self._encoder))
-        return cast("Awaitable[httpx2.Response]", send(url, cast_to=httpx2.Response))
+        return cast(httpx2.Response, await send(url, cast_to=httpx2.Response))
 
     async def aclose(self) -> None:
         await self._client.close()
-
-    def explain(self, error: Exception, seconds: float) -> Any:
-        """The server's response behind one of `errors`, or a ProviderError if there was none."""
-        if isinstance(error, self._sdk.APIStatusError):
-            return error.response
-        if isinstance(error, TimeoutError):
-            return ProviderError(f"no reply within {seconds:g} s", status=408, retry=True)
-        cause = error.__cause__ or error
-        detail = self._access.scrub(f"{type(cause).__name__} {cause}")
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return _unreachable(detail, self._access.url)
-        return ProviderError(f"the connection broke ({detail})", retry=True)
 
 
 def _unreachable(detail: str, url: str) -> ProviderError:
@@ -105,7 +124,7 @@ class _Lanes(httpx2.AsyncClient):
             method,
             url,
             params=self._access.query or None,
-            headers={**headers, **self._access.headers(), **length},
+            headers={**headers, **self._access.headers, **length},
             content=body,
             extensions={"timeout": _TIMEOUT},
         )

@@ -1,10 +1,11 @@
 """Settings for one model: where it is, how hard it may be driven, and what it costs."""
 
+import inspect
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -23,6 +24,8 @@ from .._provider import Profile, Provider
 from .._settings import Settings
 from .prices import Price
 
+ApiKey: TypeAlias = str | SecretStr | Callable[[], str | Awaitable[str]]
+
 
 def _check_model(model: object) -> str | Provider:
     if isinstance(model, str):
@@ -30,6 +33,24 @@ def _check_model(model: object) -> str | Provider:
     if isinstance(model, Provider) and not isinstance(model, type):
         return model
     raise ValueError('must be "provider:model", or an object with a `complete` method')
+
+
+def _check_key(key: Any) -> Any:
+    if key is None or callable(key):
+        return key
+    text = key.get_secret_value() if isinstance(key, SecretStr) else key
+    if not (isinstance(text, str) and text.strip()):
+        raise ValueError("must be a key that is not empty, or a function that gives one")
+    return SecretStr(text.strip())
+
+
+def _check_client(client: object) -> object:
+    """What else it needs shows at its first request: looking it up here would load an SDK."""
+    if isinstance(client, type | str | int | float | list | dict):
+        raise ValueError("must be a client object of the openai or anthropic SDK")
+    if hasattr(client, "__enter__") and not hasattr(client, "__aenter__"):
+        raise ValueError("must be async, such as AsyncOpenAI or AsyncAnthropic")
+    return client
 
 
 def check_url(url: str) -> str:
@@ -69,6 +90,8 @@ class Agent(Settings):
         name: How results name it.
         base_url: One URL, or several replicas of one model.
         api_key_env: The name of the environment variable that holds the key.
+        api_key: The key itself, or a function that gives it for each request, sync or async.
+        client: Your own async client of the openai or anthropic SDK, in place of a URL and a key.
         cache_id: Stands in for `base_url` in cache keys, for an endpoint that moves.
         max_concurrency: The most requests at once.
         requests_per_minute: A limit to keep to. Without one, the rate is learned from 429s.
@@ -89,6 +112,12 @@ class Agent(Settings):
     name: str | None = None
     base_url: Annotated[Sequence[str], PlainValidator(_urls)] = Field(default=(), repr=False)
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    api_key: Annotated[ApiKey | None, PlainValidator(_check_key)] = Field(
+        default=None, repr=False, exclude=True
+    )
+    client: Annotated[Any, PlainValidator(_check_client)] = Field(
+        default=None, repr=False, exclude=True
+    )
     cache_id: str | None = None
 
     max_concurrency: PositiveInt = 64
@@ -112,6 +141,17 @@ class Agent(Settings):
     def _from_model(cls, data: Any) -> Any:
         return {"model": data} if isinstance(data, str | Provider) else data
 
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        ways = "client", "api_key", "api_key_env"
+        given = [name for name in ways if getattr(self, name) is not None]
+        given += ["base_url"] if self.base_url and self.client is not None else []
+        if len(given) > 1:
+            raise ValueError(f"`{given[0]}` takes the place of `{given[1]}`: give only one")
+        if not isinstance(self.model, str) and {"client", "api_key"} & set(given):
+            raise ValueError(f'`{given[0]}` needs a model that is written "provider:name"')
+        return self
+
     @field_validator("extra_body")
     @classmethod
     def _leave_our_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
@@ -133,10 +173,19 @@ class Agent(Settings):
         return headers
 
     def __eq__(self, other: object) -> bool:
-        """Equal agents share an adapter, so two adapter objects never count as equal."""
+        """Equal agents share an adapter, so two of the user's objects never count as equal."""
         if not isinstance(other, Agent):
             return NotImplemented
-        return super().__eq__(other) and (isinstance(self.model, str) or self.model is other.model)
+        return super().__eq__(other) and self.owner is other.owner
+
+    @property
+    def owner(self) -> object | None:
+        """The user's object that holds the credentials, if we cannot see them."""
+        if not isinstance(self.model, str):
+            return self.model
+        if inspect.ismethod(self.api_key):  # each look-up of a method makes a new one
+            return self.api_key.__self__
+        return self.api_key if callable(self.api_key) else self.client
 
     @property
     def service(self) -> str:

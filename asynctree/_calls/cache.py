@@ -1,7 +1,7 @@
 """The top layer: each sample comes from the recording, from an equal call, or from below."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +10,11 @@ import anyio
 from .._concurrency import PerLoop
 from ..errors import ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
+from .agent import Agent
 from .call import Call, Failure, Outcome, Sample, SampleUsage
 from .job import Job, Layer, as_failure
 from .limits import Backlog
 from .meter import Exhausted
-from .recording import Recording
 from .stores import Entry
 
 
@@ -38,16 +38,20 @@ class _InFlight:
         return self.task.done() or self.scope.cancel_called
 
 
-_Flights = dict[tuple[Recording | None, str], _InFlight]
+_Flights = dict[Hashable, _InFlight]
 
 
 class SampleCache:
     """Gives every key an outcome. Where the meter halts, those that have arrived are kept."""
 
-    def __init__(self, inner: Layer, per_request: Callable[[Call], int], concurrency: int) -> None:
+    def __init__(self, inner: Layer, per_request: Callable[[Call], int], agent: Agent) -> None:
+        # A function or a client may pick its key by who is asking, so its questions share no call.
+        self._private = callable(agent.api_key) or agent.client is not None
         self._inner = inner
         self._per_request = per_request
-        self._state = PerLoop[tuple[_Flights, Backlog]](lambda: ({}, Backlog(concurrency)))
+        self._state = PerLoop[tuple[_Flights, Backlog]](
+            lambda: ({}, Backlog(agent.max_concurrency))
+        )
 
     async def sample(self, job: Job) -> list[Outcome]:
         flights, backlog = await self._state.get()
@@ -59,19 +63,23 @@ class SampleCache:
                     batches = self._batches(job, keys, flights)  # others may have begun some
                 for batch in batches:
                     self._launch(job.only(batch), flights, backlog)
-                joined = list(dict.fromkeys(flights[job.recording, key] for key in keys))
+                joined = list(dict.fromkeys(flights[self._place(job, key)] for key in keys))
                 await _wait(joined, job, outcomes)
         return [outcomes.get(key) or Failure(job.meter.halted or "stopped") for key in job.keys]
 
+    def _place(self, job: Job, key: str) -> Hashable:
+        """Equal for the samples that one call may serve."""
+        return key, job.recording, self._private and job.meter
+
     def _batches(self, job: Job, keys: list[str], flights: _Flights) -> list[list[str]]:
         """The keys that no call in progress covers, by request."""
-        covered = {key: flights.get((job.recording, key)) for key in keys}
+        covered = {key: flights.get(self._place(job, key)) for key in keys}
         fresh = [key for key, flight in covered.items() if not flight or flight.is_over]
         size = self._per_request(job.call)
         return [fresh[start : start + size] for start in range(0, len(fresh), size)]
 
     def _launch(self, job: Job, flights: _Flights, backlog: Backlog) -> None:
-        flight, places = _InFlight(job), [(job.recording, key) for key in job.keys]
+        flight, places = _InFlight(job), [self._place(job, key) for key in job.keys]
 
         def land(task: asyncio.Task[None]) -> None:
             backlog.remove()

@@ -57,7 +57,7 @@ class ModelClient:
         send = Send(agent, shared, providers, self.fitter)
         retry = Retry(send, agent)
         below = retry if agent.length_limit else MoreRoom(retry, self.fitter)
-        self.sample = SampleCache(below, self.fitter.per_request, agent.max_concurrency).sample
+        self.sample = SampleCache(below, self.fitter.per_request, agent).sample
         self.price = send.price
 
     def job(

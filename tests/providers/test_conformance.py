@@ -1,4 +1,4 @@
-"""What every HTTP provider must do, over real sockets."""
+"""What every HTTP provider, and every SDK client of a user's, must do over real sockets."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ import pytest
 from asynctree import Agent, ConfigError, NoAnswerError, Price, Solver, solve
 from asynctree.strategies import BestOfN, Vote
 from tests.support.charts import bar_chart
+from tests.support.clients import CLIENTS, KEY
 from tests.support.server import RESET, Raw, Say, Server, error, helpful, in_turn, verdict
 
-KEY = "sk-test-4f9d2c"
 KEY_VARIABLES = {
     "anthropic": "ANTHROPIC_API_KEY",
     "azure": "AZURE_OPENAI_API_KEY",
@@ -27,7 +27,14 @@ KEY_VARIABLES = {
     "transformers": None,
     "vllm": "VLLM_API_KEY",
 }
-PATHS = {"anthropic": "/v1/messages", "ollama": "/api/chat"}
+PATHS = {
+    "anthropic": "/v1/messages",
+    "ollama": "/api/chat",
+    "anthropic-client": "/v1/messages",
+    "azure-client": "/openai/deployments/test/chat/completions?api-version=2026-10-01",
+    "bedrock-client": "/model/test/invoke",
+    "vertex-client": "/v1/projects/p/locations/global/publishers/anthropic/models/test:rawPredict",
+}
 SDK_SETTINGS = {
     "OPENAI_API_KEY": "ambient-openai",
     "OPENAI_ADMIN_KEY": "ambient-admin",
@@ -40,15 +47,24 @@ SDK_SETTINGS = {
 }
 
 
-@pytest.fixture(params=KEY_VARIABLES)
+# A user's client finds its own key and settings, and keeps its own connections.
+without_clients = pytest.mark.parametrize("service", KEY_VARIABLES)
+
+
+@pytest.fixture(params=[*KEY_VARIABLES, *CLIENTS])
 def service(request):
     return request.param
 
 
 @pytest.fixture
-def agent(server, service, monkeypatch):
+async def agent(server, service, monkeypatch):
     monkeypatch.setenv("TEST_KEY", KEY)
-    return partial(server.agent, service, api_key_env="TEST_KEY")
+    if service in CLIENTS:
+        provider, make = CLIENTS[service]
+        async with make(server.root) as client:
+            yield partial(Agent, model=f"{provider}:test", client=client, backoff=0.002)
+    else:
+        yield partial(server.agent, service, api_key_env="TEST_KEY")
 
 
 @pytest.fixture
@@ -77,7 +93,7 @@ async def test_sends_the_image_first_and_reads_the_answer(ask, server, service, 
     result = await ask(price=Price(input=2, output=10, cached_input=1))
     (seen,) = server.requests
     assert seen.path == PATHS.get(service, "/v1/chat/completions")
-    assert seen.body["model"] == "test"
+    assert seen.body.get("model") == (None if "/model" in seen.path else "test")
     assert seen.images == [chart]
     assert "image" in seen.parts[0]["type"]
     assert "How many in 2022?" in seen.text
@@ -127,6 +143,7 @@ async def test_passes_headers_and_body_fields_through(ask, server):
     assert (seen.headers["x-route"], seen.body["top_k"]) == ("blue", 7)
 
 
+@without_clients
 async def test_reads_its_own_key_variable(server, service, chart, monkeypatch):
     for name, variable in KEY_VARIABLES.items():
         monkeypatch.setenv(variable or "UNUSED", f"key-of-{name}")
@@ -140,6 +157,7 @@ async def test_reads_its_own_key_variable(server, service, chart, monkeypatch):
     assert "unused" not in str(server.requests[0].headers)
 
 
+@without_clients
 async def test_the_sdks_settings_reach_no_other_host(ask, server, monkeypatch):
     with Server() as elsewhere:
         urls = dict.fromkeys(["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"], elsewhere.url)
@@ -151,6 +169,7 @@ async def test_the_sdks_settings_reach_no_other_host(ask, server, monkeypatch):
     assert elsewhere.count == 0
 
 
+@without_clients
 async def test_a_redirect_is_not_followed(ask, server):
     with Server() as elsewhere:
         server.script = Raw(307, headers={"location": f"{elsewhere.url}/chat/completions"})
@@ -159,6 +178,7 @@ async def test_a_redirect_is_not_followed(ask, server):
     assert (server.count, elsewhere.count) == (1, 0)
 
 
+@without_clients
 async def test_a_missing_key_is_named_before_anything_is_sent(ask, server, monkeypatch):
     monkeypatch.delenv("TEST_KEY")
     with pytest.raises(ConfigError, match="TEST_KEY"):
@@ -173,11 +193,13 @@ async def test_no_secret_image_or_address_is_passed_on(ask, agent, server, chart
         return error(400, f"{server.url} says no to {seen.headers} {seen.raw}")
 
     server.script = echo
+    caplog.set_level(logging.INFO, "botocore.auth")  # it logs the headers that it signs
     caplog.set_level(logging.DEBUG)
     for name in ("openai", "anthropic", "httpx2"):
         caplog.set_level(logging.DEBUG, name)
-    url = agent().base_url[0].replace("//", "//me:password-71@")
-    settings = {"base_url": url, "headers": {"X-Token": "token-93"}}
+    settings = {"headers": {"X-Token": "token-93"}}
+    for url in agent().base_url:
+        settings["base_url"] = url.replace("//", "//me:password-71@")
     with pytest.raises(NoAnswerError, match="says no") as raised:
         await ask(cache=tmp_path / "calls.jsonl", **settings)
     server.script = helpful
@@ -243,6 +265,7 @@ async def test_thinking_is_kept_out_of_the_answer(ask, server):
     assert "Perhaps" not in result.model_dump_json()
 
 
+@without_clients
 def test_works_on_one_event_loop_after_another(agent, server, chart):
     solver = Solver(model=agent(), strategy="direct")
     for _ in range(2):
@@ -259,6 +282,6 @@ async def test_replays_with_no_server_and_no_key(ask, server, tmp_path, monkeypa
     assert server.count == sent
 
 
-def test_the_model_must_be_named(service, server):
+def test_the_model_must_be_named(agent):
     with pytest.raises(ConfigError, match="Name the model"):
-        Solver(model=Agent(model=service, base_url=server.url))
+        Solver(model=agent().model_copy(update={"model": agent().service}))

@@ -43,6 +43,11 @@ class Seen:
         return json.loads(self.raw)
 
     @property
+    def route(self):
+        """The path without its query."""
+        return self.path.partition("?")[0]
+
+    @property
     def n(self):
         return self.body.get("n", 1)
 
@@ -50,7 +55,7 @@ class Seen:
     def max_tokens(self):
         if self.path.endswith("/api/chat"):
             return self.body["options"]["num_predict"]
-        if self.path.endswith("/responses"):
+        if self.route.endswith("/responses"):
             return self.body["max_output_tokens"]
         return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
@@ -135,7 +140,7 @@ def flaky(rate, script=helpful, seed=0):
 
 
 class Server:
-    def __init__(self, script=helpful, *, latency=0.0, keep=True):
+    def __init__(self, script=helpful, *, latency=0.0, keep=True, tls=None):
         """`script` may also be one fixed reply. `keep=False` saves memory under load."""
         self.script = script
         self.latency = latency
@@ -154,7 +159,8 @@ class Server:
         self._crashes = []
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self._socket.getsockname()[1]
-        self.root = f"http://127.0.0.1:{self.port}"
+        self._tls = tls
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.url = f"{self.root}/v1"
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -180,7 +186,8 @@ class Server:
 
     def __enter__(self):
         self._thread.start()
-        start = self._loop.create_server(lambda: _Connection(self), sock=self._socket, backlog=1024)
+        options = {"sock": self._socket, "backlog": 1024, "ssl": self._tls}
+        start = self._loop.create_server(lambda: _Connection(self), **options)
         self._listener = asyncio.run_coroutine_threadsafe(start, self._loop).result()
         return self
 
@@ -277,9 +284,9 @@ def as_raw(reply, seen):
     if not isinstance(reply, Say):
         return reply
     texts = [reply.text] * seen.n if isinstance(reply.text, str) else reply.text
-    if seen.path.endswith("/messages"):
+    if seen.route.endswith(("/messages", "/invoke", ":rawPredict")):
         return Raw(200, _message(reply, texts[0]))
-    if seen.path.endswith("/responses"):
+    if seen.route.endswith("/responses"):
         return Raw(200, _response(reply, texts[0]))
     completion = _chat_completion(reply, texts, seen)
     return Raw(200, _ollama_chat(completion) if seen.path.endswith("/api/chat") else completion)
