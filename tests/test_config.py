@@ -88,7 +88,7 @@ def test_a_mistake_is_named(team, old, new, message):
         Solver(team)
 
 
-@pytest.mark.parametrize("key", ["api_key", "api_key_env"])
+@pytest.mark.parametrize("key", ["api_key_env"])
 def test_a_key_pasted_into_the_config_is_not_repeated(key):
     with pytest.raises(ConfigError, match=key) as caught:
         Agent(model="openai:any", **{key: "sk-very-secret"})

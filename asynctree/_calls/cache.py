@@ -10,7 +10,6 @@ import anyio
 from .._concurrency import PerLoop
 from ..errors import ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
-from .agent import Agent
 from .call import Call, Failure, Outcome, Sample, SampleUsage
 from .job import Job, Layer, as_failure
 from .limits import Backlog
@@ -42,16 +41,18 @@ _Flights = dict[Hashable, _InFlight]
 
 
 class SampleCache:
-    """Gives every key an outcome. Where the meter halts, those that have arrived are kept."""
+    """Gives every key an outcome. Where the meter halts, those that have arrived are kept.
 
-    def __init__(self, inner: Layer, per_request: Callable[[Call], int], agent: Agent) -> None:
-        # A function or a client may pick its key by who is asking, so its questions share no call.
-        self._private = callable(agent.api_key) or agent.client is not None
+    If it is `private`, two questions never share a call.
+    """
+
+    def __init__(
+        self, inner: Layer, per_request: Callable[[Call], int], width: int, private: bool = False
+    ) -> None:
         self._inner = inner
+        self._private = private
         self._per_request = per_request
-        self._state = PerLoop[tuple[_Flights, Backlog]](
-            lambda: ({}, Backlog(agent.max_concurrency))
-        )
+        self._state = PerLoop[tuple[_Flights, Backlog]](lambda: ({}, Backlog(width)))
 
     async def sample(self, job: Job) -> list[Outcome]:
         flights, backlog = await self._state.get()

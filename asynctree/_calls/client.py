@@ -57,7 +57,10 @@ class ModelClient:
         send = Send(agent, shared, providers, self.fitter)
         retry = Retry(send, agent)
         below = retry if agent.length_limit else MoreRoom(retry, self.fitter)
-        self.sample = SampleCache(below, self.fitter.per_request, agent).sample
+        # A function or a client may pick its key by who is asking.
+        private = callable(agent.api_key) or agent.client is not None
+        cache = SampleCache(below, self.fitter.per_request, agent.max_concurrency, private)
+        self.sample = cache.sample
         self.price = send.price
 
     def job(

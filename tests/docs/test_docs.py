@@ -51,6 +51,7 @@ def server(tmp_path, monkeypatch):
     with Server(reader) as server:
         monkeypatch.setattr(Access, "_default_url", lambda _: server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)  # for the SDK's own client
         monkeypatch.setenv("ASYNCTREE_MODEL", "compatible:test")
         yield server
     logging.getLogger("asynctree").setLevel(logging.NOTSET)
