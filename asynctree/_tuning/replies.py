@@ -1,0 +1,139 @@
+"""Every reply that a plan could ask for, drawn once, and plans replayed on them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar, NamedTuple, TypeVar
+
+from .._calls.call import Failure
+from .._calls.meter import Budget, Meter
+from .._usage import Spend
+from ..search._session import Session
+from ..search.run import Run, Tally
+from ..search.strategy import Strategy
+from ..strategies import Auto
+from ..strategies.plans import Round, Turn, Vote, follow
+
+T = TypeVar("T")
+
+
+class Cost(NamedTuple):
+    """With an empty cache. Dollars are NaN where a price is unknown."""
+
+    dollars: float = 0
+    tokens: float = 0
+    calls: float = 0
+
+    @classmethod
+    def of(cls, spend: Spend, calls: int) -> "Cost":
+        dollars = float("nan") if spend.cost is None else spend.cost
+        return cls(dollars, spend.input_tokens + spend.output_tokens, calls)
+
+    @classmethod
+    def sum(cls, costs: Sequence["Cost"], over: int = 1) -> "Cost":
+        return cls(*(sum(column) / over for column in zip(*costs, strict=True)))
+
+
+class Trial(NamedTuple):
+    """What a strategy made of one question. Without an answer it has no confidence."""
+
+    right: bool
+    confidence: float | None
+    cost: Cost
+
+
+@dataclass
+class Replies:
+    """All that was drawn for one question.
+
+    Attributes:
+        run: What plans are replayed in. It holds no images and sends nothing.
+        votes: Each turn's reply, or None if it held no answer.
+        costs: What each turn took.
+        choices: What the config's own strategies chose, and what that took.
+        right: The verdict on each answer.
+        failure: Why a call failed, if one did.
+    """
+
+    run: Run
+    votes: dict[Turn, Vote | None]
+    costs: dict[Turn, Cost]
+    choices: dict[str, tuple[Tally | None, Cost]] = field(default_factory=dict)
+    right: dict[str | None, bool] = field(default_factory=dict)
+    failure: Failure | None = None
+
+    @property
+    def answers(self) -> set[str]:
+        answers = [vote.end.answer for vote in self.votes.values() if vote]
+        answers += [chosen.answer for chosen, _ in self.choices.values() if chosen]
+        return {answer for answer in answers if answer is not None}
+
+    async def replay(self, plan: Sequence[Round]) -> Trial:
+        asked: list[Turn] = []
+
+        async def hear(turns: Sequence[Turn]) -> list[Vote | None]:
+            asked.extend(turns)
+            return [self.votes[turn] for turn in turns]
+
+        self.run.stop_reason = None
+        chosen = await follow(self.run, plan, hear)
+        return self.trial(chosen, Cost.sum([self.costs[turn] for turn in asked]))
+
+    def trial(self, chosen: Tally | None, cost: Cost) -> Trial:
+        if not chosen or chosen.answer is None:
+            return Trial(False, None, cost)
+        return Trial(self.right[chosen.answer], chosen.confidence, cost)
+
+
+class Pool(Strategy):
+    """Plays all the `turns` and the config's `own` strategies at once, and hands over the replies.
+
+    Equal calls are sent once, and each part is charged as if it had run alone.
+    """
+
+    name: ClassVar[str] = "tune"
+    answers_first: ClassVar[bool] = True
+
+    auto: Auto
+    turns: tuple[Turn, ...]
+    own: dict[str, Strategy]
+    keep: Callable[[Replies], None] = lambda _: None
+
+    def max_samples(self, agents: int) -> int:
+        asker = self.auto.asker
+        turns = sum(1 if turn.attempt is None else 1 + asker.tool_calls for turn in self.turns)
+        return turns + sum(strategy.max_samples(agents) for strategy in self.own.values())
+
+    async def search(self, run: Run) -> None:
+        turns = [partial(_charged, partial(self.auto.asker.ask, turn=one)) for one in self.turns]
+        own = [partial(_charged, partial(_delegate, one)) for one in self.own.values()]
+        parts = await run.fork([*turns, *own], distinct=False)  # type: ignore[list-item]
+        heard = dict(zip(self.turns, parts, strict=False))
+        replies = Replies(
+            _without_images(run),
+            {turn: vote for turn, (vote, _) in heard.items()},
+            {turn: cost for turn, (_, cost) in heard.items()},
+            dict(zip(self.own, parts[len(turns) :], strict=True)),  # type: ignore[arg-type]
+        )
+        failures = (one for one in run._charged.values() if isinstance(one, Failure))
+        replies.failure = next(failures, None)
+        self.keep(replies)
+
+    def decide(self, run: Run) -> None:
+        return None
+
+
+async def _delegate(strategy: Strategy, run: Run) -> Tally | None:
+    return await run.delegate(strategy, distinct=False)
+
+
+async def _charged(job: Callable[[Run], Awaitable[T]], branch: Run) -> tuple[T, Cost]:
+    branch._session = replace(branch._session, full=Spend(cost=0))
+    return await job(branch), Cost.of(branch._session.full, branch.samples)
+
+
+def _without_images(run: Run) -> Run:
+    task = replace(run.task, pictures=())
+    bare = Run(Session(task, Meter(Budget()), None, 0, False, None), run.team, lambda _: None)
+    bare.tree = run.tree
+    return bare
