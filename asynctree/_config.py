@@ -95,6 +95,12 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{file} is not valid TOML: {error}{hint}.") from None
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
+    agents = [*config.agents, *(one for _, one in config if isinstance(one, Agent))]
+    if any(agent.api_key for agent in agents):
+        raise ConfigError(
+            f"{file}: `api_key` is not for files, which get shared. Put the key in an environment "
+            "variable, and name that in `api_key_env`."
+        )
     cache = config.cache and config.cache.within(file.absolute().parent)
     return config.model_copy(update={"cache": cache})
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asynctree import Agent, Budget, ConfigError, Prompts, Solver, solve
+from asynctree import Budget, ConfigError, Prompts, Solver, solve
 from asynctree.strategies import Pheromone, Vote, VReST
 from asynctree.testing import FakeProvider
 
@@ -88,10 +88,13 @@ def test_a_mistake_is_named(team, old, new, message):
         Solver(team)
 
 
-@pytest.mark.parametrize("key", ["api_key_env"])
-def test_a_key_pasted_into_the_config_is_not_repeated(key):
-    with pytest.raises(ConfigError, match=key) as caught:
-        Agent(model="openai:any", **{key: "sk-very-secret"})
+@pytest.mark.parametrize("key", ["api_key", "api_key_env"])
+@pytest.mark.parametrize("table", ["[[agents]]", "[judge]"])
+def test_a_key_pasted_into_the_config_is_refused_and_not_repeated(team, table, key):
+    team.write_text(f'{table}\nmodel = "openai:any"\n{key} = "sk-very-secret"\n')
+
+    with pytest.raises(ConfigError, match="api_key_env") as caught:
+        Solver(team)
 
     assert "sk-very-secret" not in str(caught.value)
 
