@@ -15,7 +15,7 @@ import io
 import random
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -131,7 +131,7 @@ def config_of(models, **settings):
 
 
 async def tune(models, items, work, promise=None, **settings):
-    evaluation = Evaluation(Solver(config_of(models, **settings)), benchmark_of(models), [])
+    evaluation = Evaluation(Solver(config_of(models, **settings)), benchmark_of(models), None)
     with Folder.open(Path(work), evaluation.manifest()) as folder:
         folder.select(items)
         return await Tuner(evaluation, folder, promise).tune()
@@ -154,6 +154,14 @@ async def answer_all(config, models, items):
     return rights, answers, fmean(calls)
 
 
+def alone(model, item, rule):
+    """The chance that one reply is right."""
+    answers = Counter(one.answer and as_read(one.answer) for one in model.said[item.id])
+    return (
+        sum(n for answer, n in answers.items() if answer and rule(item, answer)) / answers.total()
+    )
+
+
 def noise(answers):
     """The calibration error that perfect probabilities pass one time in twenty, on so few."""
     draw = random.Random(0).random
@@ -166,7 +174,7 @@ async def recorded(args):
     table(*heads, "`auto`: right", "calls", "error", "Plan")
     for name in args.sets:
         models = recorded_models(args.replies, name)
-        items = items_of(models)
+        items, rule = items_of(models), benchmark_of(models).rule
         for split in range(args.splits):
             halves = [], []
             for item in items:
@@ -175,7 +183,7 @@ async def recorded(args):
                 tuned = await tune(models, halves[0], work, seed=split)
             rights, answers, calls = await answer_all(tuned.config, models, halves[1])
             plain = await answer_all(config_of(models, seed=split), models, halves[1])
-            singles = [[fmean(s.right for s in m.said[i.id]) for i in halves[1]] for m in models]
+            singles = [[alone(one, item, rule) for item in halves[1]] for one in models]
             best = max(singles, key=fmean)  # with hindsight, which favours it
             row(
                 f"{name}, {len(rights)}",
@@ -226,7 +234,7 @@ async def population(count):
     models = simulated_models(count)
     solver = Solver(config_of(models))
     with TemporaryDirectory() as work:
-        evaluation = Evaluation(solver, benchmark_of(models), [])
+        evaluation = Evaluation(solver, benchmark_of(models), None)
         with Folder.open(Path(work), evaluation.manifest()) as folder:
             folder.select(items_of(models))
             async with Drawer.open(evaluation, folder, None, 16, lambda _: None) as drawer:

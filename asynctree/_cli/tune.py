@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +10,9 @@ import typer
 from .._calls.meter import Budget
 from .._calls.total import Total
 from .._config import resolve
-from .._solver import Solver
 from ..errors import ConfigError
 from .evaluate import _total
-from .options import CacheDir, ConfigFile, Models, printable, write_file
+from .options import CacheDir, ConfigFile, Models, TypeName, printable, read_type, write_file
 
 if TYPE_CHECKING:
     from .._tuning.tuner import Tuned, Tuner
@@ -46,6 +44,10 @@ def tune(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The benchmark's files. Default: the Hub.")
     ] = None,
+    type_name: TypeName = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="SHARE", help="How far off a number may be: 0.05 is 5%.")
+    ] = 0,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N questions.")] = None,
     cache: CacheDir = None,
     total: Annotated[
@@ -63,7 +65,7 @@ def tune(
     """Find the cheapest plan for your data, and calibrate it. The same command resumes."""
     from .._evaluation import catalog
     from .._evaluation.folder import Folder
-    from .._evaluation.runs import Evaluation
+    from .._evaluation.runs import Evaluation, solver_for
     from .._tuning.confidence import Promise
     from .._tuning.tuner import Tuner
 
@@ -71,12 +73,12 @@ def tune(
         config = Path(named)
     out, budget = _checked(out, config), _total(total)
     promise = None if max_error is None else Promise(max_error, risk)
-    benchmark, items = catalog.load(source, data)
+    benchmark, items = catalog.load(source, data, read_type(type_name), tolerance)
     settings = resolve(config, model=model, cache=cache).model_copy(update={"calibration": None})
     work = out.with_suffix(".run")
-    evaluation = Evaluation(Solver(settings, cache=settings.cache or work / "cache"), benchmark, [])
+    evaluation = Evaluation(solver_for(settings, work), benchmark, None)
     with Folder.open(work, evaluation.manifest()) as folder:
-        folder.select(islice(items, limit))
+        evaluation.select(folder, items, limit)
         tuner = Tuner(evaluation, folder, promise)
         _announce(tuner)
         if not dry_run:

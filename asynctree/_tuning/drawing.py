@@ -138,7 +138,7 @@ class Drawer:
         done: dict[str, T] = {}
         failed: list[str] = []
         in_a_row = 0
-        questions = (question_of(self.folder, item, options) for item in items)
+        questions = (question_of(self.evaluation, self.folder, item, options) for item in items)
         async with (
             aclosing(admitted(questions, self.total, solver._kind, None)) as pairs,
             aclosing(as_completed(attempt, pairs, self.concurrency, lambda: True)) as outcomes,
@@ -165,10 +165,11 @@ class Drawer:
         return [done[item.key] for item in items if item.key in done]
 
 
-def question_of(folder: Folder, item: Item, options: Options) -> Question:
+def question_of(evaluation: Evaluation, folder: Folder, item: Item, options: Options) -> Question:
     own = Options(**options)
     own["choices"] = item.choices or None
-    return Question(folder.images(item), item.question, own, id=item)
+    answer_type = evaluation._benchmark.answer_type
+    return Question(folder.images(item), item.question, own, answer_type, item)
 
 
 def _raise_for(outcome: object) -> None:

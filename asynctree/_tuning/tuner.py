@@ -97,6 +97,8 @@ class Tuner:
     """One config, on the labelled items of a folder."""
 
     def __init__(self, evaluation: Evaluation, folder: Folder, promise: Promise | None) -> None:
+        if evaluation._reader.is_long:
+            raise ConfigError("Plans and calibrations are for short answers, not records or text.")
         self._evaluation, self._folder, self._promise = evaluation, folder, promise
         self._solver = evaluation._solver
         self._config, self._pool = self._solver.config, pool_of(self._solver)
@@ -107,7 +109,8 @@ class Tuner:
         agents = self._solver.team().agents
         prompts = []
         for item in self.fitting[:_SAMPLED_PROMPTS]:
-            task = await question_of(self._folder, item, Options()).prepare(self._config)
+            question = question_of(self._evaluation, self._folder, item, Options())
+            task = await question.prepare(self._config)
             prompts.append(estimate(task.prompt(task.prompts.chain)[0].parts))
         own = sum(
             _GUESSED_CALLS if isinstance(one, Auto) else one.max_samples(len(agents))
