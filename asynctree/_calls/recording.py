@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import islice
@@ -132,6 +132,17 @@ class Recording:
     async def put(self, key: str, entry: Entry) -> None:
         entry = {"prompts": PROMPTS_VERSION, **entry}
         await self._written(self._submit(lambda store: store.put(key, entry)))
+
+    async def observe(
+        self, key: str, request: dict[str, Any], perform: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        """The JSON that some work gives, which is performed only if it is not yet recorded."""
+        if not (found := await self.get([key])):
+            if self.replaying:
+                raise await self.miss(request)
+            entry = {"prompts": PROMPTS_VERSION, "observation": await perform(), "request": request}
+            found = await self.add({key: entry})
+        return found[key]["observation"]
 
     async def journal(self, key: str, first_key: str) -> Entry | None:
         """A run's journal, or else the one that it had under version 1 of the prompts."""

@@ -15,7 +15,6 @@ from .._events import Event
 from .._tree import Node, Tree
 from .._usage import Spend, Usage
 from ..images import Picture
-from ..prompts import VERSION as PROMPTS_VERSION
 from .task import Task
 
 Json = dict[str, Any]
@@ -117,12 +116,7 @@ class Session:
         request, perform = work
         if not (record and self.recording):
             return await perform()
-        if not (found := await self.recording.get([key])):
-            if self.replaying:
-                raise await self.recording.miss(request)
-            entry = {"prompts": PROMPTS_VERSION, "observation": await perform(), "request": request}
-            found = await self.recording.add({key: entry})
-        return found[key]["observation"]
+        return await self.recording.observe(key, request, perform)
 
 
 def _cost(bills: Sequence[SampleUsage], requests: int, price: Price | None) -> float | None:
