@@ -13,7 +13,13 @@ from .errors import ConfigError
 class Settings(BaseModel):
     """Immutable, and strict about unknown keys. A mistake is a ConfigError that names the key."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+    )
 
     if not TYPE_CHECKING:  # type checkers should see the signature that pydantic derives
 

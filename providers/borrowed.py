@@ -45,7 +45,9 @@ class Borrowed(Channel):
     async def send(
         self, url: str, fields: dict[str, Any], pictures: list[Picture]
     ) -> httpx2.Response:
-        name, arguments = _METHODS[url.removeprefix(self._access.url)]
+        if (path := url.removeprefix(self._access.url)) not in _METHODS:
+            raise ConfigError(f"No `client` speaks the API that {self._agent.model} is asked by.")
+        name, arguments = _METHODS[path]
         resource = await self._resource(name)
         fields, headers = _with_images(fields, iter(pictures)), self._access.headers.items()
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from asynctree import Agent, ConfigError, Message, Picture, ProviderError, Reply, Request
+from asynctree import Agent, Message, Picture, ProviderError, Reply, Request
 
 from .body import IMAGE_DATA
 from .openai import OpenAICompatible
@@ -21,8 +21,6 @@ class Ollama(OpenAICompatible):
     """Translates to and from Chat Completions, so that a config's fields keep their names."""
 
     def __init__(self, agent: Agent) -> None:
-        if agent.client is not None:
-            raise ConfigError("No SDK client speaks Ollama's own API. Use `base_url` instead.")
         super().__init__(agent)
         self._api = self.endpoint.removesuffix("/v1") + "/api"
         self.chat_url = f"{self._api}/chat"

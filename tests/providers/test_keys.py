@@ -121,7 +121,9 @@ async def test_a_function_that_fails_is_named(ask, server, monkeypatch, key, pro
 def test_a_wrong_key_is_refused_and_not_repeated(settings):
     with pytest.raises(ConfigError, match="api_key") as raised:
         Agent(model="openai:test", **settings)
-    assert KEY not in str(raised.value)
+    with pytest.raises(ValueError, match="api_key") as raised_by_pydantic:
+        Config.model_validate({"agents": [{"model": "openai:test", **settings}]})
+    assert KEY not in f"{raised.value} {raised_by_pydantic.value}"
 
 
 def until_all_are_here(server, count):

@@ -190,7 +190,7 @@ async def test_a_sync_wrapper_is_refused(ask):
     ("settings", "message"),
     [
         ({"model": "anthropic:test"}, "client` of the anthropic SDK"),
-        ({"model": "ollama:test"}, "Ollama's own API"),
+        ({"model": "ollama:test"}, "No `client` speaks the API"),
         ({"base_url": "http://127.0.0.1:1"}, "`client` takes the place of `base_url`"),
         ({"api_key": "made-up"}, "`client` takes the place of `api_key`"),
     ],
