@@ -109,7 +109,7 @@ async def test_a_token_is_fetched_off_the_loop_for_each_try_and_scrubbed(ask, se
 async def test_a_function_that_fails_is_named(ask, server, monkeypatch, key, problem):
     monkeypatch.setenv("OPENAI_API_KEY", "ambient")
     with pytest.raises(NoAnswerError, match=f"the `api_key` function {problem}") as raised:
-        await ask(key, timeout=0.5)
+        await ask(key, timeout=0.05 if "Timeout" in problem else 60)
     assert KEY not in str(raised.value)
     assert (server.count, raised.value.usage.input_tokens) == (0, 0)
 
