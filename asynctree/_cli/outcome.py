@@ -11,9 +11,8 @@ from rich.text import Text
 from .._answers.cells import Json, dotted, leaves, parts, written
 from .._result import Result
 from .._tree import Node
-from ..report.wording import ending, printable, spend, split_step, vote_weight
+from ..report.wording import DOUBTFUL, ending, printable, spend, split_step, vote_weight
 
-_DOUBTFUL = 0.65
 _MAX_DOUBTS = 10
 _MAX_VOTES = 5
 _MAX_WIDTH = 120
@@ -64,7 +63,7 @@ def _laid_out(data: Json) -> str:
 def _doubts(result: Result[Any]) -> list[Text]:
     """The least sure fields first."""
     cells = {dotted(path): written(cell) for path, cell in leaves(json.loads(result.answer))}
-    doubts = sorted((sure, path) for path, sure in result.fields.items() if sure < _DOUBTFUL)
+    doubts = sorted((sure, path) for path, sure in result.fields.items() if sure < DOUBTFUL)
     lines = [f"{path} = {cells[path]} ({sure:.0%})" for sure, path in doubts]
     if len(lines) > _MAX_DOUBTS:
         lines[_MAX_DOUBTS:] = [f"and {len(lines) - _MAX_DOUBTS} more"]
