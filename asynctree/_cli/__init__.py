@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..errors import AsyncTreeError, ConfigError, ImageError
-from . import cache, check, evaluate, serve, solve
+from . import cache, check, compare, evaluate, serve, solve
 from .options import printable
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(solve.solve)
 app.command()(serve.serve)
 app.command()(check.check)
 app.command("eval")(evaluate.evaluate)
+app.command()(compare.compare)
 app.command()(evaluate.merge)
 app.command()(evaluate.show)
 app.add_typer(cache.app, name="cache")

@@ -57,7 +57,8 @@ def check(model: Models = None, config: ConfigFile = None) -> None:
 def _seats(config: Config) -> Iterator[tuple[str, Agent]]:
     """Each replica by itself, since failing over would hide a dead one."""
     roles: list[tuple[str, Agent | None]] = [("agent", agent) for agent in config.agents]
-    roles += [(role, getattr(config, role)) for role in ("judge", "text_model", "grader")]
+    others = "judge", "text_model", "reward_model", "grader"
+    roles += [(role, getattr(config, role)) for role in others]
     for role, agent in roles:
         for replica in agent.replicas() if agent else ():
             yield role, replica.model_copy(update={"retries": min(replica.retries, _MAX_RETRIES)})
@@ -70,6 +71,8 @@ async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
     except ConfigError as error:
         return [f"{role} {agent.name or agent.model}", _row("answers", _failed(error))], False
     needs = ["answers", "sees images"] if role in ("agent", "judge") else ["answers"]
+    if role == "reward_model":
+        needs = ["scores"]
     try:
         findings = await _examine(client, needs)
     finally:
@@ -93,13 +96,15 @@ async def _examine(model: ModelClient, needs: list[str]) -> dict[str, _Finding]:
     }
     if "sees images" not in needs:
         del probes["sees images"]
+    if "scores" in needs:
+        probes = {"scores": _scores}
     findings = {}
     for ability, probe in probes.items():
         try:
             findings[ability] = await probe(model)
         except (ProviderError, ConfigError) as error:
             findings[ability] = _failed(error)
-        if not findings["answers"].found:
+        if not findings[needs[0]].found:
             break
     return findings
 
@@ -108,6 +113,15 @@ async def _answers(model: ModelClient) -> _Finding:
     (sample,) = await _ask(model, Call(_prompt("What is 2 plus 2?"), _MAX_TOKENS))
     advice = "the reply was empty. If the model thinks first, raise `profile.thinking_tokens`"
     return _Finding(bool(sample.text), "" if sample.text else advice)
+
+
+async def _scores(model: ModelClient) -> _Finding:
+    chain = Message("assistant", ("2 plus 2 is 4.",))
+    messages = (*_prompt("What is 2 plus 2?"), chain, *_prompt(Prompts().correct))
+    (sample,) = await _ask(model, Call(messages, _MAX_TOKENS, verdict="logprobs"))
+    if sample.yes is None:
+        return _Finding(False, "its reply held no score")
+    return _Finding(True, f"a right sum got {sample.yes:.2f}")
 
 
 async def _sees_images(model: ModelClient) -> _Finding:

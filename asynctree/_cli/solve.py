@@ -18,13 +18,14 @@ from rich.live import Live
 from .._answers import reader_for
 from .._calls.meter import Budget
 from .._concurrency import each
-from .._events import Event, ToolEvent
+from .._events import Event
 from .._result import Result
 from .._solver import Solver
 from ..errors import ConfigError, ImageError, NoAnswerError
 from ..images import Picture, fetch_image, load_pictures
 from ..images.sources import MAX_BYTES, OneImage
 from ..report import page
+from ..report.markup import redrawn
 from .live import LiveView
 from .logs import log_event, logging_to
 from .options import CacheDir, ConfigFile, Models, TypeName, printable, read_type, write_file
@@ -125,7 +126,6 @@ class _WatchedSearch:
         self.interrupted = False
         self._question = question
         self._pictures: tuple[Picture, ...] = ()
-        self._drawings: dict[str, Picture] = {}
         self._view = LiveView(question)
 
     async def run(
@@ -151,21 +151,16 @@ class _WatchedSearch:
                 return error
 
     def page(self, outcome: Result[Any] | NoAnswerError) -> str:
+        outcome._drawings = asyncio.run(redrawn(outcome._drawings))
         if isinstance(outcome, Result):
             return outcome.to_html()
         return page(
-            question=self._question,
-            tree=outcome.tree,
-            error=outcome,
-            images=self._pictures,
-            drawings=self._drawings,
+            question=self._question, tree=outcome.tree, error=outcome, images=self._pictures
         )
 
     def _on_event(self, event: Event) -> None:
         self._view.update(event)
         log_event(event)
-        if isinstance(event, ToolEvent) and event.picture:
-            self._drawings[event.picture.key] = event.picture
 
     @contextmanager
     def _stop_on_interrupt(self) -> Iterator[asyncio.Event]:
