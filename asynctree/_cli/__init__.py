@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..errors import AsyncTreeError, ConfigError, ImageError
-from . import cache, check, compare, evaluate, serve, solve
+from . import cache, check, compare, evaluate, serve, solve, tune
 from .options import printable
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(evaluate.merge)
 app.command()(evaluate.show)
+app.command()(tune.tune)
 app.add_typer(cache.app, name="cache")
 
 
