@@ -57,7 +57,7 @@ def solve(server, monkeypatch, capsys):
 
 
 def test_the_commands():
-    commands = {"solve", "serve", "check", "eval", "merge", "show", "cache"}
+    commands = {"solve", "serve", "check", "eval", "compare", "merge", "show", "tune", "cache"}
     assert set(get_command(app).commands) == commands
 
 
