@@ -1,7 +1,7 @@
 """A question and its options, as the user gives them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from pydantic_core import to_json
@@ -11,15 +11,18 @@ from ._calls.meter import Budget
 from ._config import Config
 from ._events import Event
 from ._result import Result
-from .errors import ConfigError
-from .images import ImageSource, load_pictures
+from .errors import ConfigError, ImageError
+from .images import ImageSource, Picture, load_pictures
+from .images.documents import MAX_PAGES, Document
 from .search._runner import Stop
 from .search.background import Background, Example, Exchange
-from .search.task import Task
+from .search.task import Place, Task
 from .strategies.named import StrategyLike
 from .tools.protocol import Environment
 
 MAX_QUESTION = 100_000
+
+_EXAMPLE_PAGES = 3
 
 
 class Options(TypedDict, total=False):
@@ -29,6 +32,8 @@ class Options(TypedDict, total=False):
     budget: Budget | None
     choices: Sequence[str] | None
     """The answer is then the text of one of these."""
+    pages: Sequence[int] | int | None
+    """The pages of a PDF or a multi-page TIFF to search, counted from 1. By default, all."""
     instructions: str | None
     """What every call is told first, after the config's own."""
     examples: Sequence[Example | tuple[ImageSource | None, str, Any]] | None
@@ -74,11 +79,12 @@ class Question:
         if not isinstance(self.options.get("figure_source"), str | None):
             raise ConfigError("`figure_source` must be the text of the code.")
         _check_background(self.options)
+        _page_numbers(self.options)
         return reader_for(self.options.get("choices"), self.answer_type)
 
     async def prepare(self, config: Config) -> Task:
         reader = self.check()
-        return Task(
+        task = Task(
             await load_pictures(self.image),
             _text(self.text),
             reader,
@@ -87,6 +93,40 @@ class Question:
             self.options.get("figure_source"),
             background=await _background(self.options, config.instructions),
         )
+        return _with_documents(task, _page_numbers(self.options))
+
+
+def _page_numbers(options: Options) -> range | set[int]:
+    if (pages := options.get("pages")) is None:
+        return range(1, MAX_PAGES + 1)
+    if isinstance(pages, range) and pages and min(pages[0], pages[-1]) > 0:
+        return pages
+    numbers = pages if isinstance(pages, list | tuple | set) else [pages]
+    if not (numbers and all(type(one) is int and one > 0 for one in numbers)):
+        raise ConfigError("`pages` must be a page number, or a list or range of them, from 1 up.")
+    return set(numbers)
+
+
+def _with_documents(task: Task, wanted: range | set[int]) -> Task:
+    """Documents leave the pictures, to which the pages that are chosen will be added."""
+    numbered = dict(enumerate(task.pictures, 1))
+    documents = {number: one for number, one in numbered.items() if isinstance(one, Document)}
+    last = max((one.count for one in documents.values()), default=1)
+    # Like a slice, a range may run past the end.
+    needed = min(wanted[0], wanted[-1]) if isinstance(wanted, range) else max(wanted)
+    if needed > last:
+        raise ImageError(f"There is no page {needed}: the last is page {last}.")
+    if not documents:
+        return task
+    places = {Place(number): one for number, one in numbered.items() if number not in documents}
+    pages = tuple(
+        Place(number, page)
+        for number, document in documents.items()
+        for page in range(1, document.count + 1)
+        if page in wanted
+    )
+    images = tuple(places.values())
+    return replace(task, pictures=images, places=places, documents=documents, pages=pages)
 
 
 def _check_background(options: Options) -> None:
@@ -112,13 +152,28 @@ async def _background(options: Options, configured: str) -> Background:
     instructions = _text(f"{configured}\n\n{options.get('instructions') or ''}")
     examples = []
     for image, question, answer in options.get("examples") or ():
-        pictures = () if image is None else await load_pictures(image)
+        pictures = () if image is None else await _example_pictures(image)
         examples.append(Exchange(_text(question), _text(answer), pictures))
     history = []
     for turn in options.get("history") or ():
         question, answer = (turn.question, turn.answer) if isinstance(turn, Result) else turn
         history.append(Exchange(_text(question), _text(answer)))
     return Background(instructions, tuple(examples), tuple(history))
+
+
+async def _example_pictures(image: ImageSource) -> tuple[Picture, ...]:
+    """An example is shown whole, in every call."""
+    pictures: list[Picture] = []
+    for one in await load_pictures(image):
+        if not isinstance(one, Document):
+            pictures.append(one)
+        elif one.count <= _EXAMPLE_PAGES:
+            pictures += [await one.page(number) for number in range(1, one.count + 1)]
+        else:
+            raise ImageError(
+                f"An example has {one.count} pages, and the limit is {_EXAMPLE_PAGES}."
+            )
+    return tuple(pictures)
 
 
 def _text(value: object) -> str:

@@ -13,15 +13,25 @@ class Source:
 
     Attributes:
         image: Which image, counted from 1.
-        box: Left, top, right and bottom, in the pixels of that image when it is upright.
+        box: Left, top, right and bottom, in the pixels of that image when it is upright. On a
+            PDF's page they are points, from its top left corner.
+        page: For a PDF or a multi-page TIFF, which page, counted from 1.
     """
 
     image: int
     box: Box
+    page: int | None = None
+
+    @property
+    def name(self) -> str:
+        """The image or page, in words."""
+        if self.page is None:
+            return f"image {self.image}"
+        return f"page {self.page}" + (f" of document {self.image}" if self.image > 1 else "")
 
     def __str__(self) -> str:
         left, top, right, bottom = self.box
-        return f"image {self.image}, from ({left}, {top}) to ({right}, {bottom})"
+        return f"{self.name}, from ({left}, {top}) to ({right}, {bottom})"
 
 
 @dataclass(slots=True)
@@ -118,6 +128,17 @@ class Tree:
                 node.parent += shift
             else:
                 self._link(self.nodes[node.parent], node)
+
+    def move(self, node: Node, parent: Node) -> None:
+        """Hang `node`, and all that is below it, from another `parent`."""
+        assert node.parent is not None
+        self.nodes[node.parent].children.remove(node.id)
+        self._link(parent, node)
+        node.parent, deeper = parent.id, parent.depth + 1 - node.depth
+        below = [node]
+        for one in below:
+            one.depth += deeper
+            below += self.children(one)
 
     def children(self, node: Node) -> list[Node]:
         """The children of `node`, oldest first."""

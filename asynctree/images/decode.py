@@ -30,7 +30,6 @@ _PLUGINS = {
     rb"BM": "Bmp",
 }
 _UNSUPPORTED = {
-    rb"%PDF": "it is a PDF; export the page as a PNG",
     rb".{0,1000}<svg": "it is an SVG; export it as a PNG",
     rb"....ftypavi[fs]": "it is an AVIF image; convert it to PNG or JPEG",
     rb"....ftyp(hei|hev|mif1|msf1)": "it is a HEIC image; convert it to PNG or JPEG",
@@ -52,9 +51,8 @@ _callers_lock = threading.Lock()  # two questions may share an image that is not
 
 
 class Prepared(NamedTuple):
-    """An image's key, its upright size, and a PNG or JPEG file of it with no metadata."""
+    """An image's upright size, and a PNG or JPEG file of it with no metadata."""
 
-    key: str
     size: tuple[int, int]
     data: bytes
     ready: bool = True
@@ -63,27 +61,31 @@ class Prepared(NamedTuple):
 
 
 def from_file(data: bytes) -> Prepared:
-    key = hashlib.sha256(data).hexdigest()[:24]
-    with _decoding():
+    with decoding():
         image = open_image(data)
         if image.format == "JPEG" and (kept := strip_jpeg(data)):
-            return _undecoded_jpeg(key, image, kept)
+            return _undecoded_jpeg(image, kept)
         if image.format == "PNG" and (kept := _plain_png(image, data)):
-            return Prepared(key, image.size, kept)
-        _load(image)  # before `_orientation`, since Pillow turns a TIFF as it loads
-        seen = _flattened(image, _orientation(image))
-        return Prepared(key, seen.size, encode(seen, lossy=image.format == "JPEG"))
+            return Prepared(image.size, kept)
+        seen = as_seen(image)
+        return Prepared(seen.size, encode(seen, lossy=image.format == "JPEG"))
 
 
-def from_pillow(image: Image.Image) -> Prepared:
-    _check_size(image)
-    with _decoding():
+def from_pillow(image: Image.Image) -> tuple[str, Image.Image]:
+    """Its key, and what a person sees in it."""
+    check_size(image)
+    with decoding():
         with _callers_lock:
             _load(image)
             turn = _orientation(image)
         seen = _flattened(image, turn)
-    key = digest(seen.mode, seen.size, hashlib.sha256(seen.tobytes()).hexdigest())
-    return Prepared(key, seen.size, encode(seen, lossy=False))
+    return digest(seen.mode, seen.size, hashlib.sha256(seen.tobytes()).hexdigest()), seen
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """The current frame of a file that no one else holds."""
+    _load(image)  # before `_orientation`, since Pillow turns a TIFF as it loads
+    return _flattened(image, _orientation(image))
 
 
 def encode(image: Image.Image, *, lossy: bool, quality: int = 95) -> bytes:
@@ -101,7 +103,7 @@ def encode(image: Image.Image, *, lossy: bool, quality: int = 95) -> bytes:
 
 def to_rgb(data: bytes, side: int) -> Image.Image:
     """Decode a picture's bytes. A JPEG comes smaller if its longer side then still has `side`."""
-    with _decoding():
+    with decoding():
         image = open_image(data)
         scale = side / max(image.size)
         image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
@@ -109,28 +111,34 @@ def to_rgb(data: bytes, side: int) -> Image.Image:
         return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def format_of(data: bytes) -> str | None:
+    """The name of Pillow's plugin for it."""
+    return next(
+        (name for magic, name in _PLUGINS.items() if re.match(magic, data, re.DOTALL)), None
+    )
+
+
 def open_image(data: bytes) -> Image.Image:
     """Read the header. `Image.open` would try every format, and refuse with no cause."""
-    for magic, name in _PLUGINS.items():
-        if re.match(magic, data, re.DOTALL):
-            plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-            with _no_size_warning() if name in ("Jpeg", "Tiff") else nullcontext():
-                image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
-            _check_size(image)
-            return image
+    if name := format_of(data):
+        plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
+        with _no_size_warning() if name in ("Jpeg", "Tiff") else nullcontext():
+            image: Image.Image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
+        check_size(image)
+        return image
     for magic, cause in _UNSUPPORTED.items():
         if re.match(magic, data, re.DOTALL):
             raise ImageError(cause)
-    raise ImageError("it is not a PNG, JPEG, WebP, GIF, TIFF or BMP image")
+    raise ImageError("it is not a PNG, JPEG, WebP, GIF, TIFF, BMP or PDF file")
 
 
-def _check_size(image: Image.Image) -> None:
+def check_size(image: Image.Image) -> None:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise ImageError(f"it is {image.width}x{image.height}, {_LIMIT}")
 
 
 @contextmanager
-def _decoding() -> Iterator[None]:
+def decoding() -> Iterator[None]:
     try:
         yield
     except (ImageError, MemoryError):
@@ -195,14 +203,14 @@ def _plain_png(image: Image.Image, data: bytes) -> bytes | None:
     return kept if image.mode != "RGBA" or _is_opaque(image) else None
 
 
-def _undecoded_jpeg(key: str, image: Image.Image, stripped: bytes) -> Prepared:
+def _undecoded_jpeg(image: Image.Image, stripped: bytes) -> Prepared:
     """Check its tables. Its pixels wait until the size that a model takes is known."""
     blank = open_image(jpeg_tables(stripped))
     blank.draft("L", (1, 1))
     blank.load()
     turn = _orientation(image)
     size = (image.height, image.width) if turn in _SIDEWAYS else image.size
-    return Prepared(key, size, stripped, turn is None and image.mode in ("RGB", "L"), turn)
+    return Prepared(size, stripped, turn is None and image.mode in ("RGB", "L"), turn)
 
 
 def _is_opaque(image: Image.Image) -> bool:

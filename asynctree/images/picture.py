@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from .._settings import digest
+from .._tree import Box
 from ..errors import ImageError
 from .workers import SharedWork, in_turn
 
 if TYPE_CHECKING:
     from PIL.Image import Image, Transpose
+
+Area = tuple[float, float, float, float]
 
 _LEAST_QUALITY = 85
 
@@ -76,6 +79,11 @@ class Picture:
         """`image/png` or `image/jpeg`."""
         return "image/png" if self._file.startswith(b"\x89PNG") else "image/jpeg"
 
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that it holds, once it has been shrunk and sent."""
+        return 3 * len(self._file)
+
     @cached_property
     def base64(self) -> bytes:
         """`data` in base64, encoded once."""
@@ -84,6 +92,19 @@ class Picture:
     def open(self) -> Image:
         """Decode to a Pillow image in RGB. This blocks, so call it in a thread."""
         return self._decode(max(self.size))
+
+    def enlarge(self, area: Area, size: tuple[int, int]) -> Image:
+        """The pixels of an `area`, as left, top, right and bottom, at this `size`. This blocks."""
+        from PIL.Image import Resampling
+
+        return self.open().resize(size, Resampling.LANCZOS, area)
+
+    def crops(self, boxes: Sequence[Box], side: int) -> list[Picture]:
+        """Each of the `boxes`. That of a PDF is drawn afresh, `side` pixels long. This blocks."""
+        image, lossy = self.open(), self.media_type == "image/jpeg"
+        return [
+            Picture.encode(digest(self.key, box), image.crop(box), lossy=lossy) for box in boxes
+        ]
 
     async def fit(self, max_side: int, max_bytes: int) -> Picture:
         """This picture within a service's limits, shrunk at most once.
@@ -130,38 +151,47 @@ class Picture:
                 image = within(image, side)
 
 
-class Photo(Picture):
-    """A JPEG that must be turned or converted. That waits for `fit`, which knows the size."""
+class Deferred(Picture):
+    """A picture whose file is yet to be made. That waits for `fit`, which knows the size."""
+
+    _made: bytes | None = None
+
+    @property
+    def data(self) -> bytes:
+        if self._made is None:
+            self._made = in_turn(self._encode_whole, self.size)
+        return self._made
+
+    def _encode_whole(self) -> bytes:
+        return Picture.encode(self.key, self.open(), lossy=self.media_type == "image/jpeg").data
+
+    def _fits(self, max_side: int, max_bytes: int) -> bool:
+        return False
+
+    def _shrink(self, max_side: int, max_bytes: int) -> Picture:
+        if self.media_type == "image/png" and max(self.size) <= max_side:
+            whole = Picture(self.key, self.size, self._encode_whole())
+            if whole._fits(max_side, max_bytes):
+                return whole
+        picture = super()._shrink(max_side, max_bytes)
+        return Picture(self.key, self.size, picture.data) if picture.size == self.size else picture
+
+
+class Photo(Deferred):
+    """A JPEG that must be turned or converted."""
 
     def __init__(
         self, key: str, size: tuple[int, int], file: bytes, turn: Transpose | None
     ) -> None:
         super().__init__(key, size, file)
         self._turn = turn
-        self._upright: bytes | None = None
 
     def __reduce__(self) -> tuple[type[Picture], tuple[Any, ...]]:
         return Photo, (self.key, self.size, self._file, self._turn)
 
-    @property
-    def data(self) -> bytes:
-        if self._upright is None:
-            self._upright = in_turn(self._encode_whole, self.size)
-        return self._upright
-
-    def _encode_whole(self) -> bytes:
-        return Picture.encode(self.key, self.open(), lossy=True).data
-
     def _decode(self, side: int) -> Image:
         image = super()._decode(side)
         return image if self._turn is None else image.transpose(self._turn)
-
-    def _fits(self, max_side: int, max_bytes: int) -> bool:
-        return False
-
-    def _shrink(self, max_side: int, max_bytes: int) -> Picture:
-        picture = super()._shrink(max_side, max_bytes)
-        return Picture(self.key, self.size, picture.data) if picture.size == self.size else picture
 
 
 def within(image: Image, side: int) -> Image:
@@ -170,5 +200,9 @@ def within(image: Image, side: int) -> Image:
 
     if (scale := side / max(image.size)) >= 1:
         return image
-    width, height = (max(round(length * scale), 1) for length in image.size)
-    return image.resize((width, height), Resampling.LANCZOS, reducing_gap=2)
+    return image.resize(scaled(image.size, scale), Resampling.LANCZOS, reducing_gap=2)
+
+
+def scaled(size: tuple[float, float], scale: float) -> tuple[int, int]:
+    width, height = (max(round(length * scale), 1) for length in size)
+    return width, height

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import inspect
 import os
 import re
@@ -15,13 +16,17 @@ from urllib.parse import unquote_to_bytes
 import anyio
 
 from .._concurrency import PerLoop
-from ..errors import ImageError
+from ..errors import ConfigError, ImageError
+from .documents import Document
 from .picture import Photo, Picture
+from .recent import remembered
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 MAX_BYTES = 512 * 2**20
+
+_PDF_HEADER = re.compile(rb".{0,1024}?%PDF-", re.DOTALL)
 
 OneImage: TypeAlias = Union[str, "os.PathLike[str]", bytes, IO[bytes], "Image", Picture]
 ImageSource: TypeAlias = OneImage | Sequence[OneImage]
@@ -55,6 +60,8 @@ async def load_pictures(source: ImageSource) -> tuple[Picture, ...]:
 def load_picture(source: OneImage) -> Picture:
     """Read, check and prepare one image. This blocks, so call it in a thread.
 
+    The picture of a PDF or a multi-page TIFF shows its first page, and gives `solve` all of them.
+
     Args:
         source: A path, bytes, a binary file, a Pillow image or a data URL. A `Picture` is
             returned as it is.
@@ -64,16 +71,38 @@ def load_picture(source: OneImage) -> Picture:
     """
     from PIL.Image import Image
 
-    from .decode import from_file, from_pillow
+    from .decode import from_pillow
 
     if isinstance(source, Picture):
         return source
     try:
-        prepared = from_pillow(source) if isinstance(source, Image) else from_file(_read(source))
+        if isinstance(source, Image):
+            key, seen = from_pillow(source)
+            return remembered(key, lambda: Picture.encode(key, seen))
+        data = _read(source)
+        key = hashlib.sha256(data).hexdigest()[:24]
+        return remembered(key, lambda: _from_file(key, data))
+    except ConfigError:
+        raise
     except (ImageError, OSError, ValueError, RuntimeError) as error:  # a closed file, a bad `~name`
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"Cannot use {_name(source)}: {cause}.") from None
-    key, size, data, ready, turn = prepared
+
+
+def _from_file(key: str, data: bytes) -> Picture:
+    from .decode import format_of, from_file
+
+    kind = format_of(data)
+    if not kind and _PDF_HEADER.match(data):
+        from .pdf import Pdf
+
+        return Document(key, Pdf(data))
+    if kind == "Tiff":
+        from .tiff import Tiff
+
+        if (tiff := Tiff(data)).count > 1:
+            return Document(key, tiff)
+    size, data, ready, turn = from_file(data)
     return Picture(key, size, data) if ready else Photo(key, size, data, turn)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .._settings import digest
-from .._tree import Box, Node, Source
+from .._tree import Node, Source
 from ..images import Picture
 from ..images.workers import SharedWork
 from ._session import Json
@@ -49,11 +48,12 @@ async def add_views(run: Run, parent: Node, sources: Sequence[Source]) -> list[N
     for number in dict.fromkeys(source.image for source in sources):
         boxes = [one.box for one in sources if one.image == number]
         picture = run.task.pictures[number - 1]
-        work = partial(_crops, picture, boxes)
+        work = partial(picture.crops, boxes, _side(run))
         crops = await SharedWork[list[Picture]]().result(work, picture.size)
         for box, crop in zip(boxes, crops, strict=True):
             source = Source(number, box)
-            view = run.grow(parent, "view", f"Look at {source}.", run.team.agents[0])
+            text = f"Look at {run.task.locate(source)}."
+            view = run.grow(parent, "view", text, run.team.agents[0])
             view.source = source
             run.observed(view, "", crop)
             views.append(view)
@@ -74,8 +74,3 @@ async def _measure(picture: Picture, side: int) -> Json:
         return {"panels": panels, "text_height": layout.text_height}
 
     return await SharedWork[Json]().result(measure, picture.size)
-
-
-def _crops(picture: Picture, boxes: Sequence[Box]) -> list[Picture]:
-    image, lossy = picture.open(), picture.media_type == "image/jpeg"
-    return [Picture.encode(digest(picture.key, box), image.crop(box), lossy=lossy) for box in boxes]

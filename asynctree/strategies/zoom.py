@@ -22,13 +22,15 @@ _FINALISTS = 2
 _MORE_SAMPLES = 2
 _OVERLAP = 0.1
 _UNJUDGED = 0.5
+_CLEAR_YES = 0.75
 
 
 class Zoom(Strategy):
     """Splits an image along its gaps, asks about the parts, and trusts the one that fits best.
 
     A part's score is its answer's likelihood, times the judge's Yes to whether it shows what the
-    question needs. The whole image is a candidate too.
+    question needs. The whole image is a candidate too. For a record or free text, only the verdict
+    counts, and one view is asked.
 
     Attributes:
         views: The most parts that are looked at.
@@ -46,11 +48,13 @@ class Zoom(Strategy):
 
     async def search(self, run: Run) -> None:
         await self.explore(run, await survey(run))
+        if run.task.reader.is_long and _views(run):
+            await self._ask(run, [best_view(run)])
 
     def decide(self, run: Run) -> Tally | None:
         view = best_view(run)
         best = _answer_in(run, view)
-        if not best or view is run.tree.root:
+        if not best or view is run.tree.root or run.task.reader.is_long:
             return best
         found = [(_answer_in(run, one), _fit(one)) for one in _views(run)]
         ballots = [(one.winner, one.confidence * fit) for one, fit in found if one]
@@ -81,14 +85,19 @@ class Zoom(Strategy):
                     inside[view.id] = groups[source]
                 else:
                     panels.append(view)
-        await self._sample_finalists(run)
+        if not run.task.reader.is_long:
+            await self._sample_finalists(run)
 
     async def _visit(self, run: Run, views: Sequence[Node]) -> None:
         """Answers come first, so that a budget is not spent on verdicts alone."""
+        if not run.task.reader.is_long:
+            await self._ask(run, views)
+        await score(run, views, [Verdict("shows")])
+
+    async def _ask(self, run: Run, views: Sequence[Node]) -> None:
         greedy, agent = replace(self.style, temperature=0, logprob=True), run.team.agents[0]
         asks = [(Branch(view, agent), greedy, run.task.prompts.direct) for view in views]
         await finish(run, asks)
-        await score(run, views, [Verdict("shows")])
 
     async def _sample_finalists(self, run: Run) -> None:
         """Without log-probabilities, agreement shows how likely an answer is."""
@@ -132,6 +141,8 @@ def _credit(run: Run, view: Node) -> None:
 
 def best_view(run: Run) -> Node:
     """The view whose answer is likeliest and that fits best. With no views, the root."""
+    if run.task.reader.is_long:
+        return _uncut(run)
 
     def merit(view: Node) -> float:
         chosen = _answer_in(run, view)
@@ -140,8 +151,20 @@ def best_view(run: Run) -> Node:
     return max(_views(run), key=merit, default=run.tree.root)
 
 
-def _views(run: Run) -> list[Node]:
-    return [node for node in run.tree.nodes if node.kind == "view"]
+def _uncut(run: Run) -> Node:
+    """The whole, unless one part alone has it all. Each half of a table looks like a table."""
+    view, *_ = [*_views(run), run.tree.root]
+    parts = _views(run, run.tree.root)[1:]
+    while len(clear := [one for one in parts if _fit(one) >= _CLEAR_YES]) == 1:
+        if _fit(clear[0]) < _fit(view):
+            break
+        view, parts = clear[0], _views(run, clear[0])
+    return view
+
+
+def _views(run: Run, parent: Node | None = None) -> list[Node]:
+    nodes = run.tree.children(parent) if parent else run.tree.nodes
+    return [node for node in nodes if node.kind == "view"]
 
 
 def _answer_in(run: Run, view: Node) -> Tally | None:

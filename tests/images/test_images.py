@@ -259,7 +259,6 @@ async def test_damage_that_shows_only_on_shrinking_is_an_image_error():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (saved(flag(), "PDF"), "PDF"),
         (b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>', "SVG"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
         (b"\0\0\0\x1cftypavif\0\0\0\0", "AVIF"),

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageOps, JpegImagePlugin
 
 from asynctree import Profile, solve
-from asynctree.images import decode, load_picture, workers
+from asynctree.images import decode, load_picture, sources, workers
 from asynctree.testing import FakeProvider
 from asynctree.tools import Context, Crop
 from tests.images.test_images import alike, exif, flag, noise, saved, seen, sent
@@ -20,6 +20,11 @@ from tests.images.test_images import alike, exif, flag, noise, saved, seen, sent
 PHOTO = saved(flag((1600, 1200)), "JPEG", exif=exif(Orientation=6))
 UPRIGHT = ImageOps.exif_transpose(Image.open(io.BytesIO(PHOTO)))
 LIMITS = 100, 2**20
+
+
+@pytest.fixture(autouse=True)
+def each_load_is_another_photo(monkeypatch):
+    monkeypatch.setattr(sources, "remembered", lambda _, prepare: prepare())
 
 
 @pytest.fixture
