@@ -236,7 +236,7 @@ async def test_a_crop_is_drawn_afresh_and_placed_on_its_page():
 
 async def test_zoom_goes_on_from_a_page_to_its_panels():
     bars = [f"{60 + 30 * n} {y} 28 {100 + 10 * n} re f" for n in range(12) for y in (60, 480)]
-    bars += [f"60 {y} 358 1 re f" for y in (60, 480)]
+    bars += [f"200 {y} 50 6 re f" for y in (50, 274, 470, 694)]  # for titles and labels
     document = report(p7=page("Ferries", marks=[(100, 600, 150, 700)], more=" ".join(bars)))
     model = reader(profile=Profile(resolution=1024))
     model._replies = lambda one: Completion("42", logprob=-(max(one.pictures[0].size) > 1024))
@@ -245,7 +245,7 @@ async def test_zoom_goes_on_from_a_page_to_its_panels():
 
     assert [step.kind for step in result.steps] == ["view", "view", "chain"]
     assert result.source.page == 7
-    assert result.source.box == pytest.approx((54, 566, 424, 788), abs=3)
+    assert result.source.box == pytest.approx((54, 556, 424, 798), abs=3)
     assert result.steps[1].text == f"Look at {result.source}."
     assert max(model.requests[-1].pictures[0].size) == 1024
 
