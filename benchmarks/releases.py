@@ -66,9 +66,8 @@ def main():
         questions = islice(charts.items(), 1 + args.charts)
         _, *times = [(seconds(then, *one), seconds(now, *one)) for one in questions]  # one warms up
     before, after = map(fmean, zip(*times, strict=True))
-    print(
-        f"{before:.2f} CPU seconds at {args.commit}, {after:.2f} now: {1 - after / before:.0%} less"
-    )
+    saved = 1 - after / before
+    print(f"{before:.2f} CPU seconds at {args.commit}, {after:.2f} now: {saved:.0%} less")
 
 
 if __name__ == "__main__":

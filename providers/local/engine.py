@@ -12,7 +12,7 @@ from transformers.utils.logging import set_tqdm_hook
 
 from asynctree import Picture, ProviderError, Reply, Request
 
-from .attention import attend_by_head
+from .cpu import speed_up
 from .job import SMOLVLM_EDGE, Job, LocalOptions
 from .prefix import Prefix, Token
 from .sampling import Draft, PlainSampler
@@ -35,7 +35,7 @@ class Engine:
             model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
         self.model = model.to(device).eval()
         if tiled and (device.type, dtype) == ("cpu", torch.bfloat16):
-            attend_by_head(self.model)
+            speed_up(self.model)
         self.tokenizer = self.processor.tokenizer
         ends = self.model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}

@@ -159,9 +159,10 @@ async def test_a_folder_that_holds_no_model_is_named(chart, tmp_path):
         await solve(chart, QUESTION, model=f"local:{tmp_path}")
 
 
-def test_attention_by_head_gives_the_same_features():
+@pytest.mark.parametrize("padded", [False, True])
+def test_the_faster_layers_give_the_same_features(padded):
     import torch
-    from asynctree.providers.local.attention import attend_by_head
+    from asynctree.providers.local.cpu import speed_up
     from transformers import Idefics3Config, Idefics3Model
 
     small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
@@ -171,12 +172,19 @@ def test_attention_by_head_gives_the_same_features():
         vision_config=small | {"image_size": 64}, text_config=text, pad_token_id=0
     )
     model, pixels = Idefics3Model(config).eval(), torch.rand(2, 3, 64, 64)
-    before = model.vision_model(pixels).last_hidden_state
+    patches = torch.ones(2, 2, 2, dtype=torch.bool)
+    patches[1, :, 1] = not padded
 
-    attend_by_head(model)
+    @torch.inference_mode()
+    def features():
+        tiles = model.vision_model(pixels, patches).last_hidden_state
+        return model.text_model(inputs_embeds=tiles).last_hidden_state
 
-    assert model.vision_model.config._attn_implementation == "by_head"
-    torch.testing.assert_close(model.vision_model(pixels).last_hidden_state, before)
+    before = features()
+    speed_up(model)
+
+    assert not any(type(one) is torch.nn.Linear for one in model.modules())
+    torch.testing.assert_close(features(), before, atol=1e-4, rtol=1e-4)
 
 
 async def test_loading_draws_no_bar_in_a_pipe(capfd):
