@@ -7,6 +7,8 @@ from ._calls.meter import Budget
 from ._calls.prices import Price
 from ._calls.recording import Cache
 from ._config import Config
+from ._evaluation.api import evaluate
+from ._evaluation.items import Item
 from ._events import Event, LeaderEvent, ResultEvent, ScoreEvent, StepEvent, ToolEvent
 from ._mining import mine_chains
 from ._provider import Completion, Message, Profile, Provider, Reply, Request
@@ -40,6 +42,7 @@ __all__ = [
     "Example",
     "FreeText",
     "ImageError",
+    "Item",
     "LeaderEvent",
     "Message",
     "NoAnswerError",
@@ -63,6 +66,7 @@ __all__ = [
     "ToolEvent",
     "Tree",
     "Usage",
+    "evaluate",
     "fetch_image",
     "mine_chains",
     "solve",

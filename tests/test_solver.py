@@ -45,10 +45,10 @@ class Gauge:
 def test_the_public_names():
     assert " ".join(asynctree.__all__) == (
         "Agent AsyncTreeError Budget Cache Completion Config ConfigError Event Example "
-        "ImageError "
+        "ImageError Item "
         "LeaderEvent Message NoAnswerError Node Picture Price Profile Prompts Provider "
         "ProviderError Question ReplayMiss Reply Request Result ResultEvent ScoreEvent Solver "
-        "Source StepEvent ToolEvent Tree Usage fetch_image mine_chains solve solve_sync"
+        "Source StepEvent ToolEvent Tree Usage evaluate fetch_image mine_chains solve solve_sync"
     )
     assert all(getattr(asynctree, name) for name in asynctree.__all__)
 

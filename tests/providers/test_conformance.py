@@ -84,7 +84,7 @@ def ask(chart, agent):
 
 def test_this_suite_covers_every_http_provider():
     names = {point.name for point in entry_points(group="asynctree.providers")}
-    assert names == {*KEY_VARIABLES, "local"}
+    assert names - {"vllm-reward"} == {*KEY_VARIABLES, "local"}  # it writes no answers
 
 
 async def test_sends_the_image_first_and_reads_the_answer(ask, server, service, chart):
