@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..images import Picture
 from ..images.workers import in_turn
 from .protocol import Context, Json, Observation
 
@@ -87,17 +88,15 @@ def _image_index(arguments: Json, context: Context) -> int:
 def _view(context: Context, index: int, box: list[float], marks: list[Json]) -> Image:
     picture = context.pictures[index]
     own_marks = [mark for mark in marks if mark["image"] == index]
-    return in_turn(lambda: _enlarge(picture.open(), box, own_marks, context.side), picture.size)
+    return in_turn(lambda: _enlarge(picture, box, own_marks, context.side), picture.size)
 
 
-def _enlarge(source: Image, box: list[float], marks: list[Json], longest: int) -> Image:
-    from PIL.Image import Resampling
-
-    left, right = (x * source.width / 100 for x in box[::2])
-    top, bottom = (y * source.height / 100 for y in box[1::2])
+def _enlarge(source: Picture, box: list[float], marks: list[Json], longest: int) -> Image:
+    left, right = (x * source.size[0] / 100 for x in box[::2])
+    top, bottom = (y * source.size[1] / 100 for y in box[1::2])
     zoom = min(longest / max(right - left, bottom - top), 1 if box == _WHOLE else _MAX_ZOOM)
     width, height = (max(round(side * zoom), _MIN_SIDE) for side in (right - left, bottom - top))
-    view = source.resize((width, height), Resampling.LANCZOS, (left, top, right, bottom))
+    view = source.enlarge((left, top, right, bottom), (width, height))
     for mark in marks:
         _mark(view, box, mark)
     return view

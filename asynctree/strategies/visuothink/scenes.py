@@ -127,8 +127,9 @@ class Toolbox(Scene):
         number: int = action.get("image", 1)
         picture = self.task.pictures[number - 1]
         shown = _place_of(run, picture) or Source(number, (0, 0, *picture.size))
+        size = shown.box[2] - shown.box[0], shown.box[3] - shown.box[1]  # a PDF's is enlarged
         left, top, right, bottom = (
-            shown.box[index % 2] + round(percent * picture.size[index % 2] / 100)
+            shown.box[index % 2] + round(percent * size[index % 2] / 100)
             for index, percent in enumerate(action["box"])
         )
         return Source(shown.image, (left, top, right, bottom))
