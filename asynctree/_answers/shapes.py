@@ -134,7 +134,7 @@ class _Described(Shape):
             if len(written(schema)) > MAX_SCHEMA or not _SAYS_WHAT & schema.keys():
                 raise ValueError(f"it needs a `type`, and at most {MAX_SCHEMA} characters")
             validator = validators.validator_for(schema, default=Draft202012Validator)
-            validator.check_schema(schema)
+            _check_schema(validator, written(schema))
             nothing: Registry[Any] = Registry()  # so that no reference is ever fetched
             resolver = nothing.resolver_with_root(DRAFT202012.create_resource(schema))
             for reference in _references(schema):
@@ -157,6 +157,12 @@ class _Described(Shape):
         if error:
             raise ValueError(_at(error.absolute_path, error.message[-200:]))
         return data
+
+
+@lru_cache(maxsize=256)
+def _check_schema(validator: Any, text: str) -> None:
+    """It takes 0.3 ms a property, and many questions come with one schema."""
+    validator.check_schema(json.loads(text))
 
 
 @lru_cache(maxsize=64)
