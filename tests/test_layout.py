@@ -16,8 +16,8 @@ PUBLIC_NAMES = {
     "report": "page",
     "search": "Ask Branch Call Drawn ModelClient Reward Run Sample Sampling Tally Task Team "
     "Verdict by_count finish propose read_answers score tally",
-    "strategies": "Auto BestOfN Cantor CoT Direct Pheromone Strategy ToT VReST VisuoThink Vote "
-    "Zoom",
+    "strategies": "Auto BestOfN Cantor CoT Direct Pheromone Stage Strategy ToT VReST VisuoThink "
+    "Vote Zoom",
     "testing": "FakeProvider",
     "tools": "Calculate Context Crop Draw Environment Navigation Observation Python Solve Tiling "
     "Tool",

@@ -5,6 +5,7 @@ from .auto import Auto
 from .baselines import BestOfN, CoT, Direct, Vote
 from .cantor import Cantor
 from .pheromone import Pheromone
+from .plans import Stage
 from .visuothink import VisuoThink
 from .vrest import ToT, VReST
 from .zoom import Zoom
@@ -19,6 +20,7 @@ __all__ = [
     "CoT",
     "Direct",
     "Pheromone",
+    "Stage",
     "Strategy",
     "ToT",
     "VReST",
