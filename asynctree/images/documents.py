@@ -124,9 +124,12 @@ class Document(Page):
     def weight(self) -> int:
         return len(self._source.data) + min(self.count, _PAGES_KEPT) * 2**20
 
+    def page_now(self, number: int) -> Page:
+        """Pages count from 1. This blocks."""
+        return self._page(number)
+
     async def page(self, number: int) -> Page:
-        """Pages count from 1."""
-        return await SharedWork[Page]().result(partial(self._page, number), _NO_PIXELS)
+        return await SharedWork[Page]().result(partial(self.page_now, number), _NO_PIXELS)
 
     async def text(self, number: int) -> str:
         """A page's text layer, as `searchable` gives it."""
