@@ -1,8 +1,10 @@
 // Only the rows that the reader has scrolled to are drawn, so a long run stays quick.
-const BATCH = 100;
+const BATCH = 50;
 const FIELDS = "id question strategy answer label confidence accepted correct cells status key";
+const WORDS = { true: "right", false: "wrong", null: "" };
 const $ = (id) => document.getElementById(id);
 const viewer = document.querySelector("dialog");
+const columns = [...document.querySelectorAll(".answers th")].map((head) => head.textContent);
 
 const names = FIELDS.split(" ");
 const rows = JSON.parse($("rows").textContent).map((values) => {
@@ -14,8 +16,7 @@ let shown = [];
 let opened = 0;
 
 // A tuned config has its own threshold.
-const isTuned = rows.some((row) => row.accepted !== null);
-$("level").hidden = isTuned && rows.every((row) => row.accepted !== null || !row.confidence);
+$("level").hidden = rows.every((row) => row.accepted !== null || row.confidence === null);
 $("wrong").disabled = rows.every((row) => row.correct === null);
 
 function isDoubtful(row, level) {
@@ -24,8 +25,7 @@ function isDoubtful(row, level) {
 }
 
 function verdict(row) {
-  const word = { true: "right", false: "wrong", null: "" }[row.correct];
-  const parts = row.status === "failed" ? [row.status] : [word, row.cells];
+  const parts = row.status === "failed" ? [row.status] : [WORDS[row.correct], row.cells];
   if (["incomplete", "unfinished"].includes(row.status)) parts.push(row.status);
   return parts.filter(Boolean).join(", ");
 }
@@ -40,8 +40,7 @@ function line(row, index) {
   const link = Object.assign(element("a", "", row.id), { href: `pages/${row.key}.html` });
   const confidence = row.confidence === null ? "" : `${Math.round(100 * row.confidence)}%`;
   const cells = { ...row, id: link, confidence, verdict: verdict(row) };
-  const columns = [...document.querySelectorAll(".answers th")].map((head) => head.textContent);
-  const made = element("tr", { true: "right", false: "wrong", null: "" }[row.correct]);
+  const made = element("tr", WORDS[row.correct]);
   made.classList.toggle("doubtful", isDoubtful(row, $("below").value / 100));
   made.append(...columns.map((name) => element("td", `is-${name}`, element("div", "", cells[name]))));
   made.addEventListener("click", (event) => {

@@ -103,7 +103,7 @@ def _filters(summary: Summary, count: int) -> Html:
 
 
 def _list() -> Content:
-    heads = [tag("th", name, scope="col", class_=name) for name in _COLUMNS]
+    heads = [tag("th", name, scope="col", class_=f"is-{name}") for name in _COLUMNS]
     return [
         tag("table", tag("thead", tag("tr", heads)), tag("tbody", id="list")),
         tag("button", "Show more", id="more", type="button", hidden=True),
