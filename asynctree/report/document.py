@@ -7,6 +7,7 @@ from .._tree import Node, Source, Tree
 from .._usage import StopReason, Usage
 from ..errors import NoAnswerError
 from ..images import ImageSource, Picture, load_picture
+from ..images.documents import Document
 from .markup import Content, Gallery, Html, asset, bar, document, join, tag
 from .outline import Outline, observation, step_text
 from .record import record_table
@@ -72,7 +73,7 @@ def failure_page(
         gallery,
         question,
         "no answer",
-        _inputs(images, usage, gallery),
+        _inputs(images, tree, usage, gallery),
         [tag("h2", "Outcome"), tag("p", str(error), class_="failure")],
         _search(tree, [], gallery),
     )
@@ -86,7 +87,7 @@ def result_page(
         gallery,
         result.question,
         f"{result.strategy} {ending(result.stop_reason)}",
-        _inputs(images, result.usage, gallery),
+        _inputs(images, result.tree, result.usage, gallery),
         [
             _answer(result),
             _found(result),
@@ -133,16 +134,26 @@ def _document(
     return document(title, tag("main", main), gallery.style(), script, gallery.policy)
 
 
-def _inputs(images: ImageSource | None, usage: Usage | None, gallery: Gallery) -> Html:
+def _inputs(images: ImageSource | None, tree: Tree, usage: Usage | None, gallery: Gallery) -> Html:
     sources: Sequence[Any] = images if isinstance(images, list | tuple) else [images]
     pictures = [load_picture(one) for one in sources if one is not None]
-    shown = [gallery.show(picture, "The question's image") for picture in pictures]
+    read = [page for pair in enumerate(pictures, 1) for page in _pages_read(*pair, tree)]
+    shown = [gallery.show(picture, "The question's image") for picture in read]
     return tag(
         "section",
         shown or tag("p", "The image is not part of this report.", class_="quiet"),
         usage and tag("ul", [tag("li", part) for part in spend(usage)], class_="spend"),
         class_="card inputs",
     )
+
+
+def _pages_read(number: int, picture: Picture, tree: Tree) -> Sequence[Picture]:
+    """Of a document, the pages that the search read."""
+    if not isinstance(picture, Document):
+        return [picture]
+    sources = [node.source for node in tree.nodes if node.source and node.image]
+    pages = {one.page for one in sources if one.image == number and one.page}
+    return [picture.page_now(page) for page in sorted(pages) if page <= picture.count] or [picture]
 
 
 def _answer(result: Answered) -> Html:
