@@ -1,7 +1,6 @@
 """`solve_sync`. Its searches run on a background loop, which keeps the connections open."""
 
 import asyncio
-import atexit
 import os
 import threading
 from collections.abc import Awaitable, Callable
@@ -74,8 +73,7 @@ class _Background:
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._spin, name="asynctree-sync", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._spin, name="asynctree-sync", daemon=True).start()
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work` in the caller's context. If interrupted, let it wind down first."""
@@ -94,18 +92,11 @@ class _Background:
             raise
         return future.result()
 
-    def close(self) -> None:
-        """Close the connections, as `asyncio.run` would."""
-        self.run(self._loop.shutdown_asyncgens)
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
     def _spin(self) -> None:
         while True:
             # A callback's `sys.exit` ends its own search, and must not end everyone's loop.
             with suppress(SystemExit, KeyboardInterrupt):
-                return self._loop.run_forever()
+                self._loop.run_forever()
 
 
 _loops: dict[int, _Background] = {}
@@ -116,12 +107,6 @@ def _background(depth: int) -> _Background:
         if depth not in _loops:
             _loops[depth] = _Background()
         return _loops[depth]
-
-
-@atexit.register
-def _close() -> None:
-    while _loops:
-        _loops.popitem()[1].close()
 
 
 if hasattr(os, "register_at_fork"):

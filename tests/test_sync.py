@@ -155,6 +155,16 @@ def test_ctrl_c_cancels_the_search_and_the_process_ends_cleanly(program, server)
     assert process.returncode == 0
 
 
+def test_a_search_in_a_daemon_thread_does_not_disturb_the_exit(program, server):
+    server.script = stall = Stall()
+    thread = "threading.Thread(target=ask, args=['A?'], daemon=True)"
+    process = program(f"import threading; {thread}.start(); input()")
+    until(lambda: stall.waiting)
+
+    assert process.communicate("\n", timeout=60) == ("", "")
+    assert process.returncode == 0
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_child_answers_though_its_parent_held_every_slot(program, server):
     release = threading.Event()
@@ -176,7 +186,8 @@ def test_a_child_answers_though_its_parent_held_every_slot(program, server):
 
     print(file=process.stdin, flush=True)
 
-    assert [process.stdout.readline() for _ in range(2)] == ["child 42\n", "status 0\n"]
+    assert process.stdout.readline() == "child 42\n"
+    assert process.stdout.readline() == "status 0\n"
     release.set()
     assert process.stdout.read() == "parent 42\n"
 
