@@ -49,6 +49,7 @@ async def solve(
         strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
         budget: Limits for this question.
         choices: Texts, of which the answer is then one.
+        pages: The pages of a PDF or a multi-page TIFF to search, counted from 1.
         instructions: What every call is told first, after the config's own.
         examples: `Example`s, each an image, a question and its right answer.
         history: Earlier results, or pairs of a question and its answer, for a follow-up.
