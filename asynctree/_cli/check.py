@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import typer
 
@@ -15,6 +16,8 @@ from .._calls.meter import Budget, Meter
 from .._concurrency import each
 from .._config import Config, resolve
 from .._provider import Message
+from .._settings import digest
+from .._solver import Solver
 from ..errors import ConfigError, ProviderError
 from ..images import Picture, load_pictures
 from ..prompts import Prompts
@@ -46,7 +49,8 @@ class _Finding:
 def check(model: Models = None, config: ConfigFile = None) -> None:
     """Test each model with a few small requests, and show what each strategy can cost."""
     settings = resolve(config, model=model or None)
-    reports = asyncio.run(each(lambda seat: _report(*seat), _seats(settings)))
+    seats = enumerate(_seats(settings))
+    reports = asyncio.run(each(lambda seat: _report(seat[0], *seat[1]), seats))
     for lines, _ in reports:
         typer.echo(printable("\n".join(lines)) + "\n")
     typer.echo(printable("\n".join(_worst_cases(settings))))
@@ -64,7 +68,7 @@ def _seats(config: Config) -> Iterator[tuple[str, Agent]]:
             yield role, replica.model_copy(update={"retries": min(replica.retries, _MAX_RETRIES)})
 
 
-async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
+async def _report(seat: int, role: str, agent: Agent) -> tuple[list[str], bool]:
     """What to print about an agent, and whether it can play its role."""
     try:
         client = ModelClient(agent)
@@ -74,13 +78,29 @@ async def _report(role: str, agent: Agent) -> tuple[list[str], bool]:
     if role == "reward_model":
         needs = ["scores"]
     try:
-        findings = await _examine(client, needs)
+        findings = await _examine_or_replay(seat, client, needs)
     finally:
         await client.aclose()
     title = " at ".join([f"{role} {client.name}", *client.urls])
     rows = [_row(ability, finding) for ability, finding in findings.items()]
     able = all(findings[one].found for one in needs if one in findings)
     return [title, *rows], able and not any(one.failed for one in findings.values())
+
+
+async def _examine_or_replay(
+    seat: int, model: ModelClient, needs: list[str]
+) -> dict[str, _Finding]:
+    """A test's recording holds the findings: they rest on refusals, which no sample shows."""
+    if not (recording := Solver._override):
+        return await _examine(model, needs)
+
+    async def examine() -> list[tuple[str, dict[str, Any]]]:
+        return [(name, vars(one)) for name, one in (await _examine(model, needs)).items()]
+
+    request = {"check": seat, "needs": needs, **model.identity}
+    async with recording:
+        found = await recording.observe(digest(request), request, examine)
+    return {name: _Finding(**fields) for name, fields in found}
 
 
 async def _examine(model: ModelClient, needs: list[str]) -> dict[str, _Finding]:

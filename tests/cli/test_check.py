@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from asynctree._cli import app
 from asynctree.strategies import Vote, VReST
+from asynctree.testing.replay import RecordingForTest
 from tests.support.server import Server, error, helpful
 
 
@@ -136,3 +137,17 @@ def test_each_replica_is_checked(check, server):
     assert code == 1
     assert f"{server.url}\n answers yes" in output
     assert f"{dead.url}\n answers no cannot connect" in output
+
+
+def test_it_replays_under_the_pytest_fixture(check, server, tmp_path):
+    def under_the_fixture(record):
+        recording = RecordingForTest(tmp_path / "test_app.py", "check", record=record, remedy="")
+        with recording.in_force():
+            return check(urls=[server.url, dead.url]), server.count
+
+    with Server(error(404)) as dead:
+        (code, output), sent = recorded = under_the_fixture(record=True)
+        assert (code, output.count("answers yes"), output.count("answers no")) == (1, 1, 1)
+        assert under_the_fixture(record=False) == recorded
+    assert sent > 0
+    assert "127.0.0.1" not in (tmp_path / "recordings/test_app/check.jsonl").read_text()
