@@ -70,17 +70,16 @@ async def answer(solver, pdf, asked):
     except NoAnswerError as error:
         outcome, given, confidence, steps, page = error, "", 0, [], None
     shown = {step.source.page for step in steps if step.source}
-    visited = [node for node in outcome.tree.nodes if node.source and node.text[8:].count(",") == 0]
+    placed = set(asked.pages) <= shown if asked.kind == "two" else [page] == (asked.pages or [None])
     return {
         "kind": asked.kind,
         "right": given == asked.answer,
-        "placed": set(asked.pages) <= shown if asked.pages[1:] else page == [*asked.pages, None][0],
+        "placed": placed,
+        "page": page,
         "confidence": confidence,
         "pages": len({node.source.page for node in outcome.tree.nodes if node.source}),
         "requests": outcome.usage.requests,
         "seconds": time.process_time() - start,
-        "verdicts": {node.source.page: node.reward for node in visited},
-        "true_pages": asked.pages,
     }
 
 

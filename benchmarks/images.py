@@ -11,13 +11,14 @@ import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from PIL import ExifTags, Image, ImageChops
 
 from asynctree import Agent, solve
-from asynctree.images import load_picture
+from asynctree.images import load_picture, recent
 
 from .mock import mock
 
@@ -48,18 +49,26 @@ def files():
 
 
 async def measure(data):
-    started = time.process_time()
+    """Seconds to prepare it, to shrink it, and to do both for a second question."""
+    recent._kept.clear()
+    times = [time.process_time()]
     picture = load_picture(data)
-    prepared = time.process_time()
+    times.append(time.process_time())
     await picture.fit(SIDE, 10 * 2**20)
-    return prepared - started, time.process_time() - prepared
+    times.append(time.process_time())
+    del picture
+    await load_picture(data).fit(SIDE, 10 * 2**20)
+    return [end - start for start, end in pairwise([*times, time.process_time()])]
 
 
 async def cpu_table():
-    print(f"| Image | Prepare, ms | Shrink to {SIDE} pixels, ms |\n|---|---|---|")
+    print(
+        f"| Image | Prepare, ms | Shrink to {SIDE} pixels, ms | Both again, ms |\n|---|---|---|---|"
+    )
     for name, data in files():
-        prepare, shrink = zip(*[await measure(data) for _ in range(5)], strict=True)
-        print(f"| {name} | {1000 * median(prepare):.1f} | {1000 * median(shrink):.0f} |")
+        tries = [await measure(data) for _ in range(5)]
+        prepare, shrink, again = (1000 * median(one) for one in zip(*tries, strict=True))
+        print(f"| {name} | {prepare:.1f} | {shrink:.0f} | {again:.1f} |")
 
 
 def cpu():

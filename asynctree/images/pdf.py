@@ -40,7 +40,7 @@ class Pdf:
         with self._opened() as pdf:
             # pdfium makes do with what is left of a file, and shows the lost parts as blank.
             whole = pdfium.raw.FPDF_DocumentHasValidCrossReferenceTable(pdf)
-            if not whole and b"%%EOF" not in data[-_END:]:
+            if not whole and b"%%EOF" not in data.rstrip(b"\0")[-_END:]:
                 raise ImageError("the PDF is truncated")
             self.count: int = len(pdf)
 
@@ -111,10 +111,16 @@ def _upright_turn(page: Any) -> int:
     with closing(page.get_textpage()) as text:
         count = text.count_chars()
         angles = [
-            pdfium.raw.FPDFText_GetCharAngle(text, index)
+            _angle(text, index)
             for index in range(0, count, count // _SAMPLED_CHARACTERS + 1)
             if not pdfium.raw.FPDFText_IsGenerated(text, index)
         ]
-    shown = (math.degrees(angle) + page.get_rotation() for angle in angles)
+    shown = (angle + page.get_rotation() for angle in angles)
     turns = Counter(round(-degrees / 90) % 4 * 90 for degrees in shown)
     return next((turn for turn, n in turns.items() if n >= _SIDEWAYS_SHARE * len(angles)), 0)
+
+
+def _angle(text: Any, index: int) -> float:
+    """A character's, in degrees clockwise. A negative font size turns it over."""
+    is_over = pdfium.raw.FPDFText_GetFontSize(text, index) < 0
+    return math.degrees(pdfium.raw.FPDFText_GetCharAngle(text, index)) + 180 * is_over

@@ -1,15 +1,14 @@
 """Choose the few pages that a question needs: by their words first, and then by the judge."""
 
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .._calls.call import Call, Sample
 from .._calls.meter import Budget
-from .._calls.tokens import estimate
 from .._tree import Node
 from ..errors import ImageError
 from ..images.documents import Page
+from ._cost import replies_within
 from ._text_layer import TextLayer, read_text
 from .run import Ask, Run
 from .task import Place
@@ -27,14 +26,21 @@ _VERDICT_TOKENS = 48
 
 @dataclass
 class Choice:
-    pages: list[Place] = field(default_factory=list)
+    pages: list[Place]
     """The best first."""
-    trust: float = 1
-    """How likely it is that they hold all that the question needs."""
+    yes: float = 1
+    """The verdict on whether they show all that the question needs."""
+    share: float = 1
+    """The share of them for which there was room."""
 
     @property
     def is_found(self) -> bool:
-        return self.trust >= _NO
+        return self.yes >= _NO
+
+    @property
+    def trust(self) -> float:
+        """A clear Yes takes nothing off a confidence, so that one threshold suits any source."""
+        return min(self.yes / _YES, 1) * self.share
 
 
 class Chooser:
@@ -62,6 +68,22 @@ class Chooser:
         return choice
 
     async def _search(self) -> Choice:
+        await self._first_look()
+        if not self._fits:
+            self._run.note("no page could be chosen without the judge's verdicts; pass `pages`")
+            return Choice([], 0)
+        choice = await (self._best() if self._best_fit() >= _NO else self._in_parts())
+        shown, left_out = choice.pages[: self._room], choice.pages[self._room :]
+        if not left_out:
+            return choice
+        numbers = ", ".join(str(one.page) for one in sorted(left_out))
+        self._run.note(f"pages that may matter were left out for lack of room: {numbers}")
+        share = len(shown) / len(choice.pages)
+        # Nobody looked how much further a table runs.
+        return Choice(shown, choice.yes, min(share, _EVEN) if self._is_long else share)
+
+    async def _first_look(self) -> None:
+        """Judge the pages whose words fit best, and if none convinces, those that have none."""
         self._text = await read_text(self._run)
         hits, scans = self._text.hits, self._text.scans
         if not hits and len(scans) > MAX_SCANS:
@@ -70,20 +92,10 @@ class Chooser:
                 f"{MAX_SCANS}. Choose some with `pages`."
             )
         candidates = [one for one in hits if self._match(one) >= _CANDIDATE][: self._most]
-        await self._judge(candidates)
-        is_doubtful = self._best_fit() < _EVEN
-        self._fits = dict.fromkeys(candidates, _EVEN) | self._fits  # where no verdict came
-        if is_doubtful:
+        await self._judge(candidates or [*scans, *self._run.task.pages[:_SECOND_LOOK]])
+        if hits and self._best_fit() < _EVEN:
             await self._judge(scans[:MAX_SCANS])
-        if not (hits or self._fits):
-            await self._judge(self._run.task.pages[:_SECOND_LOOK])
-        if not self._fits:
-            self._run.note("no page could be chosen without the judge's verdicts; pass `pages`")
-            return Choice([], 0)
-        choice = await (self._best() if self._best_fit() >= _NO else self._in_parts())
-        return self._within_room(
-            await self._with_continuations(choice) if self._is_long else choice
-        )
+        self._fits = dict.fromkeys(candidates, _EVEN) | self._fits  # where no verdict came
 
     async def _best(self) -> Choice:
         """The best page, with any other that the judge is sure of or that the words call for."""
@@ -91,48 +103,43 @@ class Chooser:
         if best not in self.nodes or self.nodes[best].reward is None:
             self._run.note("the page was chosen by its words alone, with no verdict")
         others = [one for one in others if self._fits[one] >= _YES or self._adds_to(best, one)]
-        return Choice([best, *others], self._fits[best])
+        return Choice(await self._with_continuations([best, *others]), self._fits[best])
 
     async def _in_parts(self) -> Choice:
         """No page has it all. Look further, for pages that have some of it."""
-        run, prompts = self._run, self._run.task.prompts
-        unseen = dict.fromkeys(
-            p for p in (*self._text.hits, *run.task.pages) if p not in self.nodes
-        )
-        pages = [*self._fits, *list(unseen)[:_SECOND_LOOK]]
-        some = await self._each(pages, prompts.shows_part)
+        run, task = self._run, self._run.task
+        unseen = [
+            one for one in {**self._text.hits, **dict.fromkeys(task.pages)} if one not in self.nodes
+        ]
+        some = await self._each([*self._fits, *unseen[:_SECOND_LOOK]], task.prompts.shows_part)
         parts = sorted((one for one in some if some[one] >= _EVEN), key=lambda one: -some[one])
-        shown = parts[: self._room] or [max(self._fits, key=self._merit)]
-        (whole,) = await self._verdicts([shown], prompts.shows, with_images=True)
-        choice = Choice(parts or shown, self._best_fit() if whole is None else whole)
+        pages = await self._with_continuations(parts) or [max(self._fits, key=self._merit)]
+        (whole,) = await self._verdicts([pages[: self._room]], task.prompts.shows, with_images=True)
+        choice = Choice(pages, self._best_fit() if whole is None else whole)
         if not choice.is_found:
-            seen = f"{len(self.nodes)} of {len(run.task.pages)} were looked at"
+            seen = f"{len(self.nodes)} of {len(task.pages)} were looked at"
             run.note(f"no pages were found that show all that the question needs ({seen})")
         return choice
 
-    async def _with_continuations(self, choice: Choice) -> Choice:
+    async def _with_continuations(self, pages: list[Place]) -> list[Place]:
         """A table that runs over a page's end looks whole on each of its pages."""
-        pages, known = list(choice.pages), set(self._run.task.pages)
-        while choice.is_found and len(pages) <= self._room:
+        run, known = self._run, set(self._run.task.pages)
+        if self._is_long and _spare_images(run) < 1:
+            run.note("a request holds only one page, so a table that runs on would be cut short")
+            return pages
+        while self._is_long and len(pages) <= self._room:
             pairs = [
                 sorted([one, other])
                 for one in pages
                 for other in (one._replace(page=one.page + step) for step in (-1, 1))
                 if other in known and other not in pages
             ]
-            verdicts = await self._verdicts(pairs, self._run.task.prompts.continues)
+            verdicts = await self._verdicts(pairs, run.task.prompts.continues)
             joined = [pair for pair, yes in zip(pairs, verdicts, strict=True) if (yes or 0) > _EVEN]
             if not joined:
                 break
             pages = list(dict.fromkeys([*pages, *(one for pair in joined for one in pair)]))
-        return Choice(pages, choice.trust)
-
-    def _within_room(self, choice: Choice) -> Choice:
-        shown, left_out = choice.pages[: self._room], choice.pages[self._room :]
-        if left_out:
-            numbers = ", ".join(str(one.page) for one in sorted(left_out))
-            self._run.note(f"pages that may matter were left out for lack of room: {numbers}")
-        return Choice(shown, choice.trust * len(shown) / len(choice.pages))
+        return pages
 
     def _best_fit(self) -> float:
         return max(self._fits.values(), default=0)
@@ -154,7 +161,7 @@ class Chooser:
         return sum(more[term] for term in more if term not in own) >= _MUCH * sum(own.values())
 
     async def _judge(self, pages: Iterable[Place]) -> None:
-        new = [one for one in pages if one not in self.nodes]
+        new = [one for one in dict.fromkeys(pages) if one not in self.nodes]
         for page, fit in (await self._each(new, self._run.task.prompts.shows)).items():
             node = self.nodes[page]
             self._fits[page] = node.reward = node.verdicts["shows"] = fit
@@ -184,17 +191,10 @@ class Chooser:
         return found + [None] * (len(groups) - len(asks))
 
     async def _can_afford(self, call: Call) -> bool:
-        budget, input = self._budget, estimate(call.messages[0].parts)
-        price = await self._run.team.judge.price() if budget.usd else None
-        caps_and_costs = [
-            (budget.samples, 1),
-            (budget.requests, 1),
-            (budget.tokens, input + call.max_tokens),
-            (budget.usd, price and price.of(input, call.max_tokens)),
-        ]
-        share = max((cost / cap for cap, cost in caps_and_costs if cap and cost), default=0)
-        if fits := self._spent + share <= _EVEN or math.isclose(self._spent + share, _EVEN):
-            self._spent += share
+        replies = await replies_within(self._budget, self._run.team.judge, call, call.max_tokens)
+        spent = self._spent + 1 / max(replies, 1)
+        if fits := round(spent, 9) <= _MUCH:
+            self._spent = spent
         elif self._spent:
             self._run.note("the search for pages stopped at half of the budget")
         return fits

@@ -98,7 +98,7 @@ async def test_the_judge_tells_a_chart_from_a_mention_of_it():
     result = await solve(document, QUESTION, model=(model := reader()))
 
     assert (result.answer, result.source.page, pages_seen(model)) == ("42", 7, 2)
-    assert result.confidence > 0.6
+    assert result.confidence == pytest.approx(0.99)
 
 
 async def test_a_long_document_costs_no_more_than_a_short_one(monkeypatch):
@@ -181,6 +181,30 @@ async def test_a_table_is_followed_over_the_ends_of_pages():
     assert marks(model.requests[-1]) == 4
 
 
+async def test_a_table_is_followed_from_a_page_that_plainly_lacks_its_end():
+    model = reader(needed=2, continues=True)
+    judge = model._verdicts
+    rest = page(FILLER, marks=[(100, 600, 150, 700)])
+
+    def verdict(request):  # the second page has no title, and alone is not known for a part
+        alone = [red_box(picture.open()) for picture in request.pictures] == [
+            (200, 1200, 300, 1400)
+        ]
+        return 0.02 if alone else judge(request)
+
+    model._verdicts = verdict
+    result = await solve(report(4, 1, p2=rest), QUESTION, model=model, answer_type=FreeText)
+
+    assert pages_read(result) == [1, 2]
+
+
+async def test_a_blank_cover_does_not_stand_in_for_pages_whose_words_do_not_match():
+    model = reader()
+    model._verdicts = lambda request: 0.6 if marks(request) else 0.3
+
+    assert (await solve(report(4, 3, p1=""), "Boats?", model=model)).source.page == 3
+
+
 async def test_pages_that_do_not_fit_are_named_and_lower_each_confidence():
     async def ask(max_images):
         model = reader(continues=True, profile=Profile(max_images=max_images))
@@ -256,7 +280,7 @@ async def test_a_budget_with_no_room_for_verdicts_goes_by_the_words(budget):
 
     assert (result.answer, result.source.page, result.usage.requests) == ("42", 7, 1)
     assert result.source.box == pytest.approx((0, 0, 595, 842), abs=1)
-    assert result.confidence <= 0.5
+    assert result.confidence < 0.7
     assert "words alone" in result.notes[0]
 
 

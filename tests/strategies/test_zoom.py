@@ -126,6 +126,21 @@ async def test_auto_does_not_zoom_for_a_model_that_can_read_the_page():
     assert (await solve(page()[0], "How many?", model=model)).usage.requests == 1
 
 
+@pytest.mark.parametrize(("halves", "is_whole"), [([2], False), ([2, 3], True), ([], True)])
+async def test_a_record_is_read_once_and_from_a_part_only_if_that_has_it_all(halves, is_whole):
+    charts = [Image.open(io.BytesIO(bar_chart(size=(760, 300)))) for _ in range(4)]
+    for index in halves:
+        ImageDraw.Draw(charts[index]).rectangle((60, 60, 90, 90), MARK)
+    model = FakeProvider("[1, 2]", verdicts=lambda one: 0.9 * is_close(one), profile=SMALL)
+
+    image = lay_out(charts, "grid", 0)[0]
+    result = await solve(image, "Copy it.", model=model, strategy="zoom", answer_type=list[int])
+
+    (asked,) = [one for one in model.requests if "Yes or No" not in one.text]
+    assert result.value == [1, 2]
+    assert (result.source is None) == (asked.pictures[0].size == image.size) == is_whole
+
+
 async def test_it_keeps_to_its_views_and_to_a_budget():
     image = page(6)[0]
 

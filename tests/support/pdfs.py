@@ -24,11 +24,11 @@ def page(text="", *, marks=(), size=A4, rotate=0, sideways=False, more=""):
     return f"/MediaBox [{box}] /Rotate {rotate}", "\n".join(parts)
 
 
-def pdf(*pages, trailer=""):
+def pdf(*pages, catalog="", trailer=""):
     """A PDF with a text layer. Each page is its text, or what `page` gives."""
     kids = " ".join(f"{4 + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
+        f"<< /Type /Catalog /Pages 2 0 R {catalog} >>",
         f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
