@@ -132,6 +132,7 @@ class Solver:
             strategy: A name such as "vrest", a table of a name and options, or a `Strategy`.
             budget: Limits for this question.
             choices: Texts, of which the answer is then one.
+            pages: The pages of a PDF or a multi-page TIFF to search, counted from 1.
             instructions: What every call is told first, after the config's own.
             examples: `Example`s, each an image, a question and its right answer.
             history: Earlier results, or pairs of a question and its answer, for a follow-up.
@@ -268,7 +269,8 @@ class Solver:
             async with runner.running(deadline, options.get("stop")) as run:
                 for note in notes:
                     run.note(note)
-                runner.chosen = await strategy.search(run)
+                if run.task.pictures:
+                    runner.chosen = await strategy.search(run)
         except ReplayMiss:
             if await (late := LateStart(question.text, meter, recording)).was_recorded():
                 raise late.error(started) from None

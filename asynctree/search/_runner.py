@@ -18,6 +18,7 @@ from .._result import Result
 from .._settings import digest
 from .._usage import Limit, Spend, StopReason
 from ..errors import NoAnswerError
+from ._pages import OpenPages, open_pages
 from ._session import Session
 from ._short import ShortAnswer, ask_directly, could_be_crowded_out, restore_sources
 from .run import Run, Tally
@@ -57,6 +58,7 @@ class Runner:
         self._run = Run(session, team, self._before_round if session.on_event else lambda _: None)
         self._leader: tuple[str, float] | None = None
         self._short: ShortAnswer | None = None
+        self._pages: OpenPages | None = None
 
     @asynccontextmanager
     async def running(self, deadline: float, stop: Stop | None) -> AsyncIterator[Run]:
@@ -69,10 +71,13 @@ class Runner:
                 self._halt_at(deadline, "seconds", watchers)
                 if stop and not session.replaying:
                     watchers.start_soon(self._watch_stop, stop)
-                await self._secure_an_answer(deadline, watchers)
+                if run.task.documents:
+                    self._pages = await open_pages(run)
+                if run.task.pictures:  # there are none if no page could be chosen
+                    await self._secure_an_answer(deadline, watchers)
                 yield run
                 self.chosen = self.chosen or self._strategy.decide(run)
-                if not self.chosen:
+                if run.task.pictures and not self.chosen:
                     await self._last_resort(deadline, watchers)
                 watchers.cancel_scope.cancel()
             await session.save_journal(key)
@@ -84,6 +89,8 @@ class Runner:
         usage.seconds = seconds
         restore_sources(run)
         chosen = self.chosen or (self._short and self._short.adopt(run))
+        if self._pages:
+            self._pages.attach(run)
         if not chosen or (answer := chosen.answer) is None:
             reason = run.stop_reason or "finished"
             raise self._with_pictures(NoAnswerError(self._why_no_answer(), usage, run.tree, reason))
@@ -114,12 +121,16 @@ class Runner:
     def _calibrated(self, chosen: Tally) -> tuple[Tally, bool | None]:
         """The choice with a probability as its confidence, and whether it is accepted."""
         if not (calibration := self._calibration):
-            return chosen, None
+            return self._discounted(chosen), None
         if cause := self._why_untested():
             self._run.note(f"the confidence is not calibrated, since {cause}")
-            return chosen, calibration.accepts(None)
+            return self._discounted(chosen), calibration.accepts(None)
         probability = along(calibration.curve, chosen.confidence)
-        return replace(chosen, confidence=probability), calibration.accepts(probability)
+        chosen = self._discounted(replace(chosen, confidence=probability))
+        return chosen, calibration.accepts(chosen.confidence)
+
+    def _discounted(self, chosen: Tally) -> Tally:
+        return self._pages.discount(chosen) if self._pages else chosen
 
     def _why_untested(self) -> str | None:
         """How this answer differs from those that a calibration was fitted on, if it does."""
@@ -216,7 +227,8 @@ class Runner:
     def _before_round(self, run: Run) -> None:
         """A branch sees only part of the tree, so its leader is announced when it has joined."""
         if run is self._run:
-            self._announce(self._strategy.decide(run))
+            chosen = self._strategy.decide(run)
+            self._announce(chosen and self._discounted(chosen))
 
     def _announce(self, chosen: Tally | None) -> None:
         if self._session.on_event and chosen and chosen.answer is not None:
