@@ -133,7 +133,7 @@ async def _charged(job: Callable[[Run], Awaitable[T]], branch: Run) -> tuple[T, 
 
 
 def _without_images(run: Run) -> Run:
-    task = replace(run.task, pictures=())
+    task = replace(run.task, pictures=(), places={}, documents={})
     bare = Run(Session(task, Meter(Budget()), None, 0, False, None), run.team, lambda _: None)
     bare.tree = run.tree
     return bare
