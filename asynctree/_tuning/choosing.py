@@ -15,7 +15,7 @@ from .replies import Cost, Replies, Trial
 FOLDS = 5
 
 _STANDARD_ERRORS_IN_AN_INTERVAL = 2 * 1.96
-_ABOUT_AS_CHEAP = 1.1
+_ABOUT_AS_CHEAP = 1.25  # a smaller saving is not worth even a doubtful loss of accuracy
 _ACCEPTS_ABOUT_AS_MANY = 0.8
 
 
@@ -89,7 +89,8 @@ async def choose(
     for name in questions[0].choices:
         candidates.append(Candidate(name, [one.trial(*one.choices[name]) for one in questions]))
     best = _best(candidates, unit)
-    fit = close = [one for one in candidates if one.is_within_noise_of(best)]
+    floor = min(one.accuracy for one in candidates if one.is_within_noise_of(best))
+    fit = close = [one for one in candidates if one.accuracy >= floor]
     if promise:  # a single reply may be as accurate, but it seldom tells when it is wrong
         accepted = {one: promise.expected(graded(one.trials), scale) for one in close}
         enough = _ACCEPTS_ABOUT_AS_MANY * max(accepted.values())

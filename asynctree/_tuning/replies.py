@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .._calls.call import Failure
 from .._calls.meter import Budget, Meter
@@ -107,13 +107,14 @@ class Pool(Strategy):
     async def search(self, run: Run) -> None:
         turns = [partial(_charged, partial(self.auto.asker.ask, turn=one)) for one in self.turns]
         own = [partial(_charged, partial(_delegate, one)) for one in self.own.values()]
-        parts = await run.fork([*turns, *own], distinct=False)  # type: ignore[list-item]
+        jobs: list[Callable[[Run], Awaitable[Any]]] = [*turns, *own]
+        parts = await run.fork(jobs, distinct=False)
         heard = dict(zip(self.turns, parts, strict=False))
         replies = Replies(
             _without_images(run),
             {turn: vote for turn, (vote, _) in heard.items()},
             {turn: cost for turn, (_, cost) in heard.items()},
-            dict(zip(self.own, parts[len(turns) :], strict=True)),  # type: ignore[arg-type]
+            dict(zip(self.own, parts[len(turns) :], strict=True)),
         )
         failures = (one for one in run._charged.values() if isinstance(one, Failure))
         replies.failure = next(failures, None)

@@ -25,9 +25,11 @@ from .drawing import Drawer, Progress, question_of
 from .replies import Cost, Pool, Replies, Trial
 
 HELD_OUT = 0.4
+"""For a threshold's test."""
 OWN = "[strategy]"
 """Names the config's own strategy among its variants."""
 
+_HELD_OUT_TO_REPORT = 0.2
 _LEAST_LABELS = 25
 _SAMPLED_PROMPTS = 8
 _GUESSED_TOKENS = {True: 20, False: 300}  # of a direct answer, and of an attempt
@@ -78,7 +80,7 @@ class Tuned:
 
     @property
     def accepted(self) -> Cut | None:
-        threshold = self.config.calibration and self.config.calibration.threshold
+        threshold = self.config.calibration.threshold if self.config.calibration else None
         return None if threshold is None else Cut.at(threshold, self.probabilities)
 
     @property
@@ -210,5 +212,5 @@ def _split(items: list[Item], promise: Promise | None) -> tuple[list[Item], list
             f"Tuning needs at least {least:,} labelled questions{goal}. There are {len(items):,}."
         )
     items.sort(key=lambda one: (digest([Path(str(i)).name for i in one.images]), digest(one.id)))
-    edge = len(items) - math.ceil(HELD_OUT * len(items))
+    edge = len(items) - math.ceil((HELD_OUT if promise else _HELD_OUT_TO_REPORT) * len(items))
     return items[:edge], items[edge:]

@@ -87,7 +87,8 @@ def _agent(header: str, agent: Agent) -> str:
 
 def _public_part(agent: Agent) -> tuple[Table, list[str]]:
     """The settings that are known to be safe, and the names of the others."""
-    table, names = {}, []
+    table: Table = {}
+    names = []
     for name, field in Agent.model_fields.items():
         value = getattr(agent, name)
         if value == field.get_default(call_default_factory=True):

@@ -37,7 +37,8 @@ class Project:
 
     def configure(self, top="", each="", **prices):
         agents = [
-            f'[[agents]]\nmodel = "vllm:{model}"\nname = "{model}"\nbase_url = "{self.server.url}"\n'
+            f'[[agents]]\nmodel = "vllm:{model}"\nname = "{model}"\n'
+            f'base_url = "{self.server.url}"\n'
             f"retries = 0\nprofile = {{ logprobs = 0 }}\n{each}\n"
             f"price = {{ input = {price}, output = {price} }}\n"
             for model, price in prices.items()
