@@ -23,6 +23,7 @@ class Calibration(Settings):
         max_error: The most that accepted answers should err. Without it, `accepted` is None.
         risk: The chance that the test passed a threshold under which they err more.
         threshold: The least probability that is accepted. Without it, no answer is.
+        documents: Whether it was fitted on questions for which pages had to be chosen.
         fitted_for: A digest of each group of settings under which all this holds.
     """
 
@@ -31,6 +32,7 @@ class Calibration(Settings):
     max_error: Share | None = None
     risk: Share | None = None
     threshold: Share | None = None
+    documents: bool = False
     fitted_for: dict[str, str]
 
     @model_validator(mode="after")

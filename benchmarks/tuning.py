@@ -245,26 +245,26 @@ async def risk(args):
     """Each run tunes on a sample of one population, on all of which its true error is known."""
     everyone, truths = await population(args.population), {}
     table("`--max-error`", "Labels", "Runs", "Set a threshold", "Accepted", "True error", "Over")
-    for max_error, labels in (0.05, 1000), (0.1, 400):
-        promise, passed = Promise(max_error), []
-        for seed in range(args.runs):
-            drawn = random.Random(seed).choices(range(len(everyone)), k=labels)
-            edge = round(labels * (1 - HELD_OUT))
-            fit = await Fit.on([everyone[index] for index in drawn[:edge]], promise)
-            if (plan := fit.choice.chosen.plan) not in truths:
-                truths[plan] = await replay(plan, everyone)
-            held_out = graded([truths[plan][index] for index in drawn[edge:]])
-            threshold = promise.test(fit.thresholds, calibrated(fit.curve, held_out))
-            if threshold is not None:
-                passed.append(Cut.at(threshold, calibrated(fit.curve, graded(truths[plan]))))
-        errors = [cut.wrong / cut.accepted for cut in passed]
-        over = sum(error > max_error for error in errors)
-        row(
-            *(f"{max_error}", f"{labels:,}", str(args.runs), str(len(passed))),
-            f"{fmean([cut.accepted for cut in passed] or [0]) / len(everyone):.0%}",
-            f"{fmean(errors or [0]):.1%}",
-            f"{over} ({over / args.runs:.1%})",
-        )
+    max_error, labels = args.max_error, args.labels
+    promise, passed = Promise(max_error), []
+    for seed in range(args.runs):
+        drawn = random.Random(seed).choices(range(len(everyone)), k=labels)
+        edge = round(labels * (1 - HELD_OUT))
+        fit = await Fit.on([everyone[index] for index in drawn[:edge]], promise)
+        if (plan := fit.choice.chosen.plan) not in truths:
+            truths[plan] = await replay(plan, everyone)
+        held_out = graded([truths[plan][index] for index in drawn[edge:]])
+        threshold = promise.test(fit.thresholds, calibrated(fit.curve, held_out))
+        if threshold is not None:
+            passed.append(Cut.at(threshold, calibrated(fit.curve, graded(truths[plan]))))
+    errors = [cut.wrong / cut.accepted for cut in passed]
+    over = sum(error > max_error for error in errors)
+    row(
+        *(f"{max_error}", f"{labels:,}", str(args.runs), str(len(passed))),
+        f"{fmean([cut.accepted for cut in passed] or [0]) / len(everyone):.0%}",
+        f"{fmean(errors or [0]):.1%}",
+        f"{over} ({over / args.runs:.1%})",
+    )
 
 
 def main():
@@ -274,7 +274,9 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--population", type=int, default=3000)
+    parser.add_argument("--population", type=int, default=2000)
+    parser.add_argument("--labels", type=int, default=500)
+    parser.add_argument("--max-error", type=float, default=0.1)
     parser.add_argument("--page", type=Path, help="where `speed` leaves its page")
     args = parser.parse_args()
     asyncio.run(globals()[args.part](args))

@@ -27,7 +27,7 @@ class _Block(NamedTuple):
 
     @property
     def height(self) -> float:
-        return (self.right + 0.5) / (self.size + 1)  # no number of answers proves certainty
+        return (self.right + 1) / (self.size + 2)  # no number of answers proves certainty
 
     def joined(self, other: "_Block") -> "_Block":
         return _Block(

@@ -86,6 +86,8 @@ class Drawer:
             if replies.failure:
                 _raise_for_reason(replies.failure.reason, replies.failure.message)
             _raise_for_reason(getattr(outcome, "stop_reason", ""), "")
+            if replies.trust is not None and isinstance(outcome, Result):
+                replies.trust = outcome.confidence
             share.expect(
                 _usage([*replies.costs.values(), *(c for _, c in replies.choices.values())])
             )

@@ -52,6 +52,7 @@ class Replies:
         costs: What each turn took.
         choices: What the config's own strategies chose, and what that took.
         right: The verdict on each answer.
+        trust: That the right pages were read, or None if none had to be chosen.
         failure: Why a call failed, if one did.
     """
 
@@ -60,6 +61,7 @@ class Replies:
     costs: dict[Turn, Cost]
     choices: dict[str, tuple[Tally | None, Cost]] = field(default_factory=dict)
     right: dict[str | None, bool] = field(default_factory=dict)
+    trust: float | None = None
     failure: Failure | None = None
 
     @property
@@ -82,7 +84,8 @@ class Replies:
     def trial(self, chosen: Tally | None, cost: Cost) -> Trial:
         if not chosen or chosen.answer is None:
             return Trial(False, None, cost)
-        return Trial(self.right[chosen.answer], chosen.confidence, cost)
+        trust = 1 if self.trust is None else self.trust
+        return Trial(self.right[chosen.answer], trust * chosen.confidence, cost)
 
 
 class Pool(Strategy):
@@ -104,7 +107,7 @@ class Pool(Strategy):
         turns = sum(1 if turn.attempt is None else 1 + asker.tool_calls for turn in self.turns)
         return turns + sum(strategy.max_samples(agents) for strategy in self.own.values())
 
-    async def search(self, run: Run) -> None:
+    async def search(self, run: Run) -> Tally | None:
         turns = [partial(_charged, partial(self.auto.asker.ask, turn=one)) for one in self.turns]
         own = [partial(_charged, partial(_delegate, one)) for one in self.own.values()]
         jobs: list[Callable[[Run], Awaitable[Any]]] = [*turns, *own]
@@ -118,10 +121,10 @@ class Pool(Strategy):
         )
         failures = (one for one in run._charged.values() if isinstance(one, Failure))
         replies.failure = next(failures, None)
+        replies.trust = 0 if run.task.documents else None
         self.keep(replies)
-
-    def decide(self, run: Run) -> None:
-        return None
+        # Any answer, as if certain, so that the result's confidence is the trust in its pages.
+        return next((Tally(end, {}, 1) for end in run.tree.answered()), None)
 
 
 async def _delegate(strategy: Strategy, run: Run) -> Tally | None:

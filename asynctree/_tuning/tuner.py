@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -139,24 +140,21 @@ class Tuner:
         promise = self._promise
         opened = Drawer.open(self._evaluation, self._folder, total, concurrency, progress)
         async with opened as drawer:
-            fit = await Fit.on(
-                await drawer.replies(self._solver, self._pool, self.fitting), promise
-            )
+            questions = await drawer.replies(self._solver, self._pool, self.fitting)
+            fit = await Fit.on(questions, promise)
             config = self._with(fit.choice.chosen.plan)
-            as_it_is = _with_calibration(config, curve=[(0, 0), (1, 1)], max_error=1, threshold=0)
-            async with Solver(as_it_is) as solver:
+            documents = any(one.trust is not None for one in questions)
+            finish = partial(_with_calibration, config, documents=documents)
+            async with Solver(finish(curve=[(0, 0), (1, 1)], max_error=1, threshold=0)) as solver:
                 held_out = await drawer.answers(solver, self.held_out)
-        answers = graded([trial for trial, is_calibrated in held_out if is_calibrated])
+        trials = [one.trial for one in held_out]
+        answers = graded([one.trial for one in held_out if one.is_calibrated])
         if promise:
             threshold = promise.test(fit.thresholds, calibrated(fit.curve, answers))
-            config = _with_calibration(
-                config, curve=fit.curve, threshold=threshold, **vars(promise)
-            )
+            config = finish(curve=fit.curve, threshold=threshold, **vars(promise))
         else:  # no test needs the held-out answers to itself
-            config = _with_calibration(config, curve=fit_curve([*fit.answers, *answers]))
-        return Tuned(
-            config, fit, promise, [one.trial for one in held_out], answers, drawer.failures
-        )
+            config = finish(curve=fit_curve([*fit.answers, *answers]))
+        return Tuned(config, fit, promise, trials, answers, drawer.failures)
 
     def _with(self, plan: Plan | str) -> Config:
         """The config for one candidate. A plan keeps only the agents that it asks."""

@@ -46,7 +46,7 @@ def tuned_toml(tuned: Tuned, source: Path | None, out: Path) -> str:
         _table(f"[{key}]", _changed(getattr(config, key))) for key in ("budget", "prompts")
     ]
     assert config.calibration
-    sections.append(_table("[calibration]", config.calibration.model_dump(exclude_none=True)))
+    sections.append(_table("[calibration]", {"version": config.calibration.version} | _changed(config.calibration)))
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
@@ -132,7 +132,7 @@ def _comment(paragraphs: Sequence[str]) -> str:
 def _table(header: str, table: Table) -> str:
     lines = []
     for key, value in table.items():
-        if isinstance(value, list | tuple) and any(isinstance(v, dict | tuple) for v in value):
+        if isinstance(value, list | tuple) and any(isinstance(v, dict | list) for v in value):
             lines += [f"{_key(key)} = [", *(f"    {_value(one)}," for one in value), "]"]
         else:
             lines.append(f"{_key(key)} = {_value(value)}")

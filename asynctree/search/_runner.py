@@ -94,7 +94,7 @@ class Runner:
         if not chosen or (answer := chosen.answer) is None:
             reason = run.stop_reason or "finished"
             raise self._with_pictures(NoAnswerError(self._why_no_answer(), usage, run.tree, reason))
-        chosen, accepted = self._calibrated(chosen)
+        chosen, accepted = self._calibrated(self._discounted(chosen))
         if run.stop_reason == "confident" and chosen.confidence < _CONFIDENT:
             run.stop_reason = "finished"  # the leader will hold, but only among many rivals
         result: Result[Any] = Result(
@@ -121,22 +121,23 @@ class Runner:
     def _calibrated(self, chosen: Tally) -> tuple[Tally, bool | None]:
         """The choice with a probability as its confidence, and whether it is accepted."""
         if not (calibration := self._calibration):
-            return self._discounted(chosen), None
-        if cause := self._why_untested():
+            return chosen, None
+        if cause := self._why_untested(calibration):
             self._run.note(f"the confidence is not calibrated, since {cause}")
-            return self._discounted(chosen), calibration.accepts(None)
+            return chosen, calibration.accepts(None)
         probability = along(calibration.curve, chosen.confidence)
-        chosen = self._discounted(replace(chosen, confidence=probability))
-        return chosen, calibration.accepts(chosen.confidence)
+        return replace(chosen, confidence=probability), calibration.accepts(probability)
 
     def _discounted(self, chosen: Tally) -> Tally:
         return self._pages.discount(chosen) if self._pages else chosen
 
-    def _why_untested(self) -> str | None:
+    def _why_untested(self, calibration: Calibration) -> str | None:
         """How this answer differs from those that a calibration was fitted on, if it does."""
         run = self._run
         if run.task.reader.is_long:
             return "it was fitted on short answers"
+        if self._pages and not calibration.documents:
+            return "it was not fitted on documents"
         if not self.is_as_tuned or run.task.environment or run.task.figure_source:
             return "the question has instructions, examples or other context of its own"
         if run.task.sizes:
