@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -19,6 +19,7 @@ from .._answers import reader_for
 from .._calls.meter import Budget
 from .._concurrency import each
 from .._events import Event
+from .._question import Options
 from .._result import Result
 from .._solver import Solver
 from ..errors import ConfigError, ImageError, NoAnswerError
@@ -43,7 +44,7 @@ def _limit(help: str) -> Any:
 def solve(
     images: Annotated[
         list[str],
-        typer.Argument(metavar="IMAGE...", help="Files or web URLs, or - for standard input."),
+        typer.Argument(metavar="IMAGE...", help="Images or PDFs: files, URLs, or - for stdin."),
     ],
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask.")],
     model: Models = None,
@@ -55,6 +56,9 @@ def solve(
         list[str] | None, typer.Option(metavar="TEXT", help="An allowed answer. Repeat it.")
     ] = None,
     type_name: TypeName = None,
+    pages: Annotated[
+        str | None, typer.Option(metavar="LIST", help="A document's pages to search: 3,7-9.")
+    ] = None,
     cache: CacheDir = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     report: Annotated[
@@ -82,9 +86,10 @@ def solve(
     answer_type = read_type(type_name)
     reader = reader_for(choice or None, answer_type)
     sources = [_standard_input(images) if one == "-" else one for one in images]
+    options = Options(choices=choice or None, pages=None if pages is None else _pages(pages))
     search = _WatchedSearch(question)
     with logging_to(search.console) if verbose else nullcontext():
-        outcome = asyncio.run(search.run(solver, sources, choice or None, answer_type))
+        outcome = asyncio.run(search.run(solver, sources, options, answer_type))
     try:
         if isinstance(outcome, NoAnswerError):
             typer.echo(printable(outcome), err=True)
@@ -103,6 +108,15 @@ def solve(
 def _budget(**limits: Any) -> Budget:
     """Only the limits that were given, so that the config's others still hold."""
     return Budget(**{name: limit for name, limit in limits.items() if limit is not None})
+
+
+def _pages(text: str) -> Sequence[int]:
+    """A lone range stays one, since it may run past the last page."""
+    spans = [re.fullmatch(r" *(\d{1,4})(?: *[-–] *(\d{1,4}))? *", one) for one in text.split(",")]
+    ranges = [range(int(one[1]), int(one[2] or one[1]) + 1) for one in spans if one]
+    if len(ranges) < len(spans) or not all(ranges):
+        raise ConfigError(f"--pages takes numbers and ranges, such as 3,7-9, and not {text!r}.")
+    return ranges[0] if len(ranges) == 1 else [number for one in ranges for number in one]
 
 
 def _standard_input(images: list[str]) -> bytes:
@@ -129,7 +143,7 @@ class _WatchedSearch:
         self._view = LiveView(question)
 
     async def run(
-        self, solver: Solver, images: list[str | bytes], choices: list[str] | None, answer_type: Any
+        self, solver: Solver, images: list[str | bytes], options: Options, answer_type: Any
     ) -> Result[Any] | NoAnswerError:
         self._pictures = await load_pictures(await each(_fetched, images))
         live = Live(self._view, console=self.console, transient=True, refresh_per_second=8)
@@ -139,13 +153,9 @@ class _WatchedSearch:
         ):
             try:
                 async with solver:
+                    options |= Options(on_event=self._on_event, stop=stop)
                     return await solver.solve(
-                        self._pictures,
-                        self._question,
-                        answer_type=answer_type,
-                        choices=choices,
-                        on_event=self._on_event,
-                        stop=stop,
+                        self._pictures, self._question, answer_type=answer_type, **options
                     )
             except NoAnswerError as error:
                 return error
