@@ -94,6 +94,7 @@ class Chat(BaseModel):
     messages: list[Message] = Field(max_length=MAX_MESSAGES, fail_fast=True)
     response_format: Format | None = None
     choices: list[str] | None = Field(None, fail_fast=True)
+    pages: list[int] | None = Field(None, fail_fast=True)
     free_text: bool | None = None
     stream: bool | None = None
     include_usage: bool | None = Field(
@@ -120,6 +121,7 @@ class Chat(BaseModel):
         options = Options(
             strategy=strategies[self.model],
             choices=self.choices,
+            pages=self.pages,
             instructions=instructions,
             examples=turns[first:last],
             history=[(turn.question, turn.answer) for turn in turns[:first] + turns[last:-1]],

@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 from asynctree import ConfigError
 from asynctree._cli import app
 from tests.support.charts import bar_chart, one_bar
+from tests.support.pdfs import page, pdf
 from tests.support.programs import Stall, until, write_config
 from tests.support.server import ANSWER, Server, error, helpful
 from tests.support.serving import image_part, raw_request, serving, user
@@ -177,6 +178,17 @@ def test_a_schema_that_could_stall_the_server_is_a_400(ask, model, schema, messa
     with pytest.raises(openai.BadRequestError, match=message):
         ask(**of_schema(schema))
     assert not model.requests
+
+
+@pytest.mark.parametrize(("pages", "found"), [(None, 2), ([3], 3)])
+def test_a_pdf_is_searched_and_the_page_is_named(ask, pages, found):
+    report = pdf(page("Staff by office"), page("Bicycles sold"), page("Outlook"))
+    file = {"type": "file", "file": {"file_data": image_part(report)["image_url"]["url"]}}
+    messages = [{"role": "user", "content": [file]}, user(QUESTION)]
+
+    reply = ask(messages, extra_body={"pages": pages})
+
+    assert reply.asynctree["source"]["page"] == found
 
 
 def test_a_follow_up_is_about_the_earlier_image(ask, model):
