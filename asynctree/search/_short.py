@@ -8,6 +8,7 @@ from .._calls.client import ModelClient
 from .._calls.meter import Budget
 from .._calls.prices import Price
 from .._calls.tokens import estimate
+from ._cost import replies_within
 from .reading import for_answer, read_answers
 from .run import Ask, Run, Tally
 from .strategy import Strategy
@@ -55,15 +56,8 @@ async def could_be_crowded_out(run: Run, strategy: Strategy, budget: Budget) -> 
         return True
     if strategy.starts_short:
         return False
-    input, output = estimate(_call(run.task).messages[0].parts), strategy.max_tokens
-    price = await run.team.members[0].price() if budget.usd else None
-    caps_and_costs = [
-        (budget.samples, 1),
-        (budget.requests, 1),
-        (budget.tokens, input + output),
-        (budget.usd, price and price.of(input, output)),
-    ]
-    replies = min((cap // cost for cap, cost in caps_and_costs if cap and cost), default=math.inf)
+    model = run.team.members[0]
+    replies = await replies_within(budget, model, _call(run.task), strategy.max_tokens)
     return 2 <= replies <= strategy.max_samples(len(run.team.agents))
 
 
