@@ -8,6 +8,7 @@ The cases take turns. Each ratio is the median over the turns, with its middle h
 import argparse
 import asyncio
 import compileall
+import random
 import sys
 import tempfile
 import time
@@ -60,31 +61,31 @@ def report(title, turns):
         print(f"  {case:<36} {middle:.3f}  ({low:.3f} to {high:.3f})")
 
 
-async def search(strategy, count, repeats):
+async def search(strategy, repeats):
     """A model that takes no time leaves the spans the largest share that they can have."""
     (picture,), provider = pictures(1), TracerProvider()
     cases = {
         "without spans": without_spans,
+        "without spans again, for the noise": without_spans,
         "no tracer": never_imported,
         "no tracer, OpenTelemetry imported": nullcontext,
         "recording, with no exporter": lambda: patch.object(trace, "_TRACER_PROVIDER", provider),
     }
-    turns = []
-    for turn in range(repeats + 1):  # the first warms up
+    turns, luck = [], random.Random(0)
+    for _ in range(repeats + 1):  # the first warms up
         turns.append(dict.fromkeys(cases))
-        for name in [*cases, *cases][turn % len(cases) :][: len(cases)]:
+        for name in luck.sample(list(cases), len(cases)):
             solver = Solver(model=FakeProvider(reasoner), strategy=strategy)
             with cases[name]():
                 started = time.process_time()
-                for _ in range(count):
-                    result = await solver.solve(picture, "How many?")
-                turns[-1][name] = (time.process_time() - started) / count
+                result = await solver.solve(picture, "How many?")
+                turns[-1][name] = time.process_time() - started
     report(f"{strategy}, {result.usage.requests} requests", turns[1:])
 
 
 def searches(repeats):
-    asyncio.run(search("direct", 50, repeats))
-    asyncio.run(search("vrest", 1, repeats))
+    asyncio.run(search("direct", 25 * repeats))
+    asyncio.run(search("vrest", 2 * repeats))
 
 
 def start(repeats):

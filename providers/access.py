@@ -1,21 +1,17 @@
 """Where an agent's requests go, and the credentials that go with them."""
 
 import base64
-import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-import anyio
-from pydantic import SecretStr
-
-from asynctree import Agent, ConfigError, ProviderError
+from asynctree import Agent, ConfigError
 from asynctree._calls.agent import check_url, public_url
 from asynctree._settings import digest
 
+from .keys import Key
 from .services import Service
 
 _BASE64 = re.compile(r"base64,[\w+/=\\]*|[A-Za-z0-9+/=\\]{60,}")
@@ -47,43 +43,29 @@ class Access:
         if parts.username or parts.password:  # in the URL, they would be logged
             login = base64.b64encode(f"{unquote(parts.username or '')}:{self._password}".encode())
             self._headers.setdefault("authorization", f"Basic {login.decode()}")
+        self.key = Key(agent, service, self._needs_key)
 
     @property
     def is_sdk_account(self) -> bool:
         """Whether the SDK's own variables, such as OPENAI_ORG_ID, are meant for this endpoint."""
-        elsewhere = self._agent.base_url and self._variable != self._service.key_env
+        elsewhere = self._agent.base_url and self.key.variable != self._service.key_env
         return self._service.owns_sdk and not elsewhere and self._agent.api_key is None
-
-    @property
-    def key_advice(self) -> str:
-        """What to do when the server refuses the credentials."""
-        if self._agent.client is not None:
-            return "Check the API key or the other credentials of `client`"
-        if self._agent.api_key is not None:
-            return "Check the API key that `api_key` gives"
-        if self._variable:
-            return f"Check the API key in the environment variable {self._shown_variable}"
-        return "Put the API key in an environment variable, and name that in `api_key_env`"
 
     @property
     def account(self) -> str:
         """A digest of the credentials, since a service's limits belong to them."""
         signed = [self._headers.get(name) for name in ("authorization", self._service.key_header)]
-        return digest(self._stored_key, signed, self.query.get("key"))
+        return digest(self.key.stored, signed, self.query.get("key"))
 
     @property
     def headers(self) -> dict[str, str]:
-        """Those of the request that this task signed last."""
+        """What `sign` got."""
         return _signed.get()
 
     async def sign(self) -> None:
-        """The key is read for each request, so that it can be rotated."""
-        agent, name = self._agent, self._service.key_header
-        if callable(agent.api_key):
-            name, key = self._service.token_header or name, await self._fetch_key(agent.api_key)
-        else:
-            key = self._stored_key
-        self._check(key)
+        """Get the headers for the request that this task is about to send."""
+        service, key = self._service, await self.key.read()
+        name = (callable(self._agent.api_key) and service.token_header) or service.key_header
         signed = {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
         _signed.set(signed | self._headers)
 
@@ -102,53 +84,11 @@ class Access:
         return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
     @property
-    def _variable(self) -> str:
-        """Only the service's own variable, or the one that the agent names, is ever read."""
-        agent = self._agent
-        if agent.api_key is not None or agent.client is not None:
-            return ""
-        return agent.api_key_env or self._service.key_env or ""
-
-    @property
-    def _stored_key(self) -> str:
-        given = self._agent.api_key
-        given = given.get_secret_value() if isinstance(given, SecretStr) else given
-        return (given if isinstance(given, str) else os.environ.get(self._variable, "")).strip()
-
-    @property
-    def _shown_variable(self) -> str:
-        """A name in lower case may be the key itself."""
-        return self._variable if self._variable.isupper() else "that `api_key_env` names"
-
-    @property
     def _needs_key(self) -> bool:
         service = self._service
         signed = self._headers.keys() & {service.key_header, "authorization"}
         elsewhere = service.imitated and self.url != service.url
-        return service.needs_key and not (signed or elsewhere) and self._agent.client is None
-
-    async def _fetch_key(self, fetch: Callable[[], object]) -> str:
-        """Only the kind of an error is passed on, since its message may hold a secret."""
-        in_thread = partial(anyio.to_thread.run_sync, fetch, abandon_on_cancel=True)
-        try:
-            with anyio.fail_after(self._agent.timeout):
-                key = fetch() if inspect.iscoroutinefunction(fetch) else await in_thread()
-                key = await key if inspect.isawaitable(key) else key
-        except Exception as error:
-            problem = f"raised {type(error).__name__}"
-        else:
-            if isinstance(key, str) and key.strip():
-                return key.strip()
-            problem = "gave an empty key" if isinstance(key, str) else f"gave {type(key).__name__}"
-        raise ProviderError(f"the `api_key` function {problem}", fatal=True, tokens=(0, 0))
-
-    def _check(self, key: str) -> None:
-        agent = self._agent
-        if not key and (agent.api_key_env or self._needs_key):
-            shown = self._shown_variable
-            raise ConfigError(f"{agent.model} needs a key. Set the environment variable {shown}.")
-        if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"The key for {agent.model} holds characters that no key has.")
+        return service.needs_key and not (signed or elsewhere)
 
     def _default_url(self) -> str:
         service = self._service

@@ -20,7 +20,7 @@ _QUOTA = (
 _BAD_KEY = r"api.key.(?:not.valid|invalid|expired)|invalid.api.key"
 _NO_MODEL = (
     r"model_not_found|(?:invalid|unknown|not a valid) model|model \S+ (?:does not exist|not found)"
-    r"|server is pinned to"
+    r"|server is pinned to|model identifier is invalid|id or arn of an inference profile"
 )
 _BLIND = (
     r"not a multimodal|image input is not supported|(?:does not|doesn't) support (?:image|vision)"
@@ -117,7 +117,7 @@ def _advice(status: int, said: str, access: Access) -> str | None:
     if re.search(_ABOUT_ONE_REQUEST, said):
         return None
     if status in (401, 403) or re.search(_BAD_KEY, said):
-        return access.key_advice
+        return access.key.advice
     if status in (404, 405) or status < 400 or (status < 429 and re.search(_NO_MODEL, said)):
         return "Check the model's name, and `base_url` (most end in /v1, but not Anthropic's)"
     return None

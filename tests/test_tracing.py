@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from asynctree import Agent, Budget, NoAnswerError, Price, Question, Solver, solve
+from asynctree import Agent, Budget, NoAnswerError, Price, Question, Solver, solve, solve_sync
 from asynctree.strategies import VisuoThink, Vote
 from asynctree.testing import FakeProvider
 from tests.support import clients, load
@@ -165,6 +165,12 @@ async def test_batches_and_streams_keep_their_callers_span(spans, chart):
     assert {one.parent.span_id for one in spans.of("chat")} == {
         one.context.span_id for one in questions
     }
+
+
+def test_sync_code_keeps_its_callers_span(spans, chart):
+    with trace.get_tracer("app").start_as_current_span("caller") as caller:
+        solve_sync(chart, "How many?", model=FakeProvider("42"), strategy="direct")
+    assert spans.of("invoke_agent")[0].parent == caller.get_span_context()
 
 
 async def use_a_tool_and_fail(server, chart):

@@ -25,7 +25,7 @@ _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _FINISH_REASONS = {"refusal": "content_filter", "broken": "error"}
 
 _tracer: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
-"""Set while a question's span is recorded."""
+"""Set during a question, if the app traces."""
 
 
 def is_traced() -> bool:
@@ -35,15 +35,12 @@ def is_traced() -> bool:
 @contextmanager
 def question_span(strategy: str, question: str) -> Iterator[Callable[[Result[Any]], None]]:
     """Gives a function that takes the result."""
-    if "opentelemetry.trace" not in sys.modules:  # then nobody has set a tracer, so do not load it
+    if not (tracer := _apps_tracer()):
         yield lambda _: None
         return
-    from opentelemetry import trace
-
-    tracer = trace.get_tracer("asynctree")
     asked = {"gen_ai.agent.name": strategy, **_said("input", [Message("user", (question,))])}
     with _span(tracer, "invoke_agent", strategy, asked) as found:
-        token = _tracer.set(tracer if trace.get_current_span().is_recording() else None)
+        token = _tracer.set(tracer)
         try:
             yield lambda result: found.update(_answered(result))
         except NoAnswerError as error:
@@ -86,6 +83,16 @@ def tool_span(name: str, arguments: Any) -> Iterator[Callable[[str], None]]:
     asked = {"gen_ai.tool.name": name, **_content("gen_ai.tool.call.arguments", arguments)}
     with _span(_tracer.get(), "execute_tool", name, asked) as found:
         yield lambda text: found.update(_content("gen_ai.tool.call.result", text))
+
+
+def _apps_tracer() -> "Tracer | None":
+    if "opentelemetry.trace" not in sys.modules:  # then nobody has set one, so do not load it
+        return None
+    from opentelemetry import trace
+
+    provider = trace.get_tracer_provider()
+    is_set = not isinstance(provider, trace.ProxyTracerProvider)
+    return provider.get_tracer("asynctree") if is_set else None
 
 
 @contextmanager

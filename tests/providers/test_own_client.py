@@ -11,7 +11,7 @@ import pytest
 from asynctree import Agent, ConfigError, NoAnswerError, Solver, solve
 from asynctree.strategies import Vote
 from tests.support import clients
-from tests.support.server import Say, Server, error
+from tests.support.server import Raw, Say, Server, error
 
 AT_ONCE = {"retry-after-ms": "1"}
 
@@ -150,6 +150,21 @@ async def test_a_clouds_name_for_a_model_has_its_profile_and_price(
         result = await ask(client, f"anthropic:{model}", "cot")
     assert result.usage.cost == pytest.approx(dollars)
     assert "temperature" in server.requests[0].body and "top_p" not in server.requests[0].body
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "The provided model identifier is invalid.",
+        "Retry your request with the ID or ARN of an inference profile that contains this model.",
+    ],
+)
+async def test_a_model_that_bedrock_lacks_fails_at_once(ask, server, said):
+    server.script = Raw(400, {"message": said})
+    async with clients.bedrock(server.root) as client:
+        with pytest.raises(NoAnswerError, match="Check the model's name"):
+            await ask(client, "anthropic:claude-haiku-4-5", "cot")
+    assert server.count == 1
 
 
 async def test_its_recording_replays_without_it(ask, client, server, chart, tmp_path):
