@@ -43,7 +43,7 @@ class Sales(BaseModel):
 
 
 def scripted(truth, luck):
-    """It gets a cell wrong one time in ten, and drops or invents a row in one reply of five each."""
+    """It gets one cell in ten wrong. One reply in five drops a row, and one invents a row."""
 
     def read(cell):
         if luck.random() >= 0.1:

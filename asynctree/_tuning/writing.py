@@ -46,7 +46,8 @@ def tuned_toml(tuned: Tuned, source: Path | None, out: Path) -> str:
         _table(f"[{key}]", _changed(getattr(config, key))) for key in ("budget", "prompts")
     ]
     assert config.calibration
-    sections.append(_table("[calibration]", {"version": config.calibration.version} | _changed(config.calibration)))
+    calibration = {"version": config.calibration.version} | _changed(config.calibration)
+    sections.append(_table("[calibration]", calibration))
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
