@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..report.markup import Content, Html, asset, document, tag
-from ..report.wording import plural, printable
+from ..report.wording import DOUBTFUL, plural, printable
 from . import tables
 from .folder import Folder, Record, replacing
 from .items import Item
@@ -13,7 +13,6 @@ from .pages import LOCAL_FILES, add_page
 from .summary import Summary
 
 _MAX_TEXT = 300
-_DOUBTFUL_BELOW = 65
 _COLUMNS = ("id", "question", "strategy", "answer", "label", "confidence", "verdict")
 
 
@@ -89,7 +88,7 @@ def _filters(summary: Summary, count: int) -> Html:
     def box(name: str, label: str) -> Html:
         return tag("label", tag("input", id=name, type="checkbox"), label)
 
-    below = tag("input", id="below", type="number", min=0, max=100, value=_DOUBTFUL_BELOW)
+    below = tag("input", id="below", type="number", min=0, max=100, value=round(100 * DOUBTFUL))
     strategies = [tag("option", name, value=name) for name in summary]
     every = tag("option", "All strategies", value="")
     return tag(

@@ -122,5 +122,5 @@ def _upright_turn(page: Any) -> int:
 
 def _angle(text: Any, index: int) -> float:
     """A character's, in degrees clockwise. A negative font size turns it over."""
-    is_over = pdfium.raw.FPDFText_GetFontSize(text, index) < 0
+    is_over: bool = pdfium.raw.FPDFText_GetFontSize(text, index) < 0
     return math.degrees(pdfium.raw.FPDFText_GetCharAngle(text, index)) + 180 * is_over

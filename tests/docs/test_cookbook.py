@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import httpx2
@@ -13,6 +14,7 @@ import pytest
 import uvicorn
 
 from tests.support.charts import bar_chart
+from tests.support.pdfs import pdf
 from tests.support.programs import Stall, until, write_config
 from tests.support.server import Server, error, verdict
 
@@ -130,6 +132,31 @@ def test_charts_to_csv(run, server, tmp_path):
     paid = server.count
     run("charts_to_csv.py", folder, "How many?", "out")
     assert server.count == paid
+
+
+def test_pdf_to_csv(run, server, tmp_path):
+    readings = count(40)
+
+    def reader(seen):
+        if seen.is_verdict:
+            return verdict(0.9)
+        if "?1" in seen.text:
+            return [json.dumps({"?1": next(readings)}) for _ in range(seen.n)]
+        rows = [("North", 12.5), ("=1+1", -3)]
+        return [table([*rows, ("South", next(readings))]) for _ in range(seen.n)]
+
+    def table(rows):
+        return json.dumps([{"label": label, "value": value} for label, value in rows])
+
+    server.script = reader
+    (tmp_path / "report.pdf").write_bytes(pdf("Sales by region"))
+
+    said = run("pdf_to_csv.py", "report.pdf", "Copy out the sales by region.", "sales.csv")
+
+    *sure, doubtful = csv.reader((tmp_path / "sales.csv").read_text("utf-8-sig").splitlines())
+    assert sure == [["label", "value", "check"], ["North", "12.5", ""], ["'=1+1", "-3", ""]]
+    assert (doubtful[0], doubtful[2]) == ("South", "value")
+    assert said.startswith("3 rows from page 1")
 
 
 class TestWebService:

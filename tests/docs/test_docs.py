@@ -15,6 +15,7 @@ from asynctree.providers.access import Access
 from asynctree import Agent, Budget, Config, Profile
 from asynctree.strategies import BY_NAME
 from asynctree.tools import Navigation
+from tests.support.pdfs import pdf
 from tests.support.server import Server, verdict
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +26,7 @@ PAGES = [
 ]
 BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 MOVES = Navigation.generate(level=4, seed=0).solution
+TABLE = '{"rows": [{"year": 2021, "sales": 58}]}'
 
 
 def blocks(page, language):
@@ -39,7 +41,9 @@ def pages_with(language):
 def reader(seen):
     if '"direction"' in seen.text:
         return MOVES[sum(message["role"] == "assistant" for message in seen.body["messages"])]
-    return verdict(0.9) if seen.is_verdict else "The answer is 2021."
+    if seen.is_verdict:
+        return verdict(0.9)
+    return f"<answer>{TABLE}</answer>" if '"rows"' in seen.text else "The answer is 2021."
 
 
 @pytest.fixture
@@ -48,6 +52,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("chart.png", "figure.png"):
         shutil.copy(ROOT / "cookbook/chart.png", name)
+    Path("report.pdf").write_bytes(pdf("Staff by office", "Bicycles sold by year"))
     with Server(reader) as server:
         monkeypatch.setattr(Access, "_default_url", lambda _: server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
