@@ -11,6 +11,7 @@ from ._settings import Settings
 from .errors import ConfigError
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Kind = Literal["open questions", "choices", "documents"]
 Curve = Sequence[tuple[float, float]]
 
 
@@ -23,7 +24,7 @@ class Calibration(Settings):
         max_error: The most that accepted answers should err. Without it, `accepted` is None.
         risk: The chance that the test passed a threshold under which they err more.
         threshold: The least probability that is accepted. Without it, no answer is.
-        documents: Whether it was fitted on questions for which pages had to be chosen.
+        kinds: What the questions that it was fitted on were like.
         fitted_for: A digest of each group of settings under which all this holds.
     """
 
@@ -32,7 +33,7 @@ class Calibration(Settings):
     max_error: Share | None = None
     risk: Share | None = None
     threshold: Share | None = None
-    documents: bool = False
+    kinds: tuple[Kind, ...] = ("open questions",)
     fitted_for: dict[str, str]
 
     @model_validator(mode="after")
@@ -56,8 +57,15 @@ class Calibration(Settings):
         if changed := [name for name in setup if setup[name] != self.fitted_for.get(name)]:
             raise ConfigError(
                 f"The config's [calibration] does not hold here: it was fitted for other settings "
-                f"({', '.join(changed)}). Restore those, run `asynctree tune` again, or remove it."
+                f"({', '.join(changed)}). Restore those, and copy over any that its comments name. "
+                "Or run `asynctree tune` again, or remove it."
             )
+
+
+def kinds_of(*, has_choices: bool, has_pages: bool) -> set[Kind]:
+    """A confidence means something else for each of these."""
+    kinds: set[Kind] = {"choices" if has_choices else "open questions"}
+    return kinds | {"documents"} if has_pages else kinds
 
 
 def along(curve: Curve, confidence: float) -> float:

@@ -20,6 +20,7 @@ from .errors import ConfigError
 from .prompts import VERSION as PROMPTS_VERSION
 from .prompts import Prompts
 from .strategies import Auto, Strategy
+from .strategies._identity import identity
 from .strategies.named import StrategyLike, as_strategy, configured_strategy, with_imports
 from .strategies.plans import named
 
@@ -153,7 +154,7 @@ def setup_of(config: Config, strategy: Strategy, clients: Sequence[ModelClient])
     """Short digests of all that a calibration depends on. Seeds, limits and URLs may change."""
     groups = {
         "models": [(client.role, client.name, client.identity) for client in clients],
-        "strategy": strategy.identity(),
+        "strategy": identity(strategy),
         "prompts": [PROMPTS_VERSION, config.prompts.model_dump(exclude_defaults=True)],
         "instructions": config.instructions,
     }

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import re
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .errors import ConfigError
+
+_SECRET_NAME = re.compile(r"(?i)auth|credential|pass|secret|signature|key|token(?!s)")
 
 
 class Settings(BaseModel):
@@ -36,6 +39,11 @@ class Settings(BaseModel):
 def digest(*parts: Any) -> str:
     """Name JSON data in a way that holds across processes and machines."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def is_secret(name: str, value: object) -> bool:
+    """Whether a setting's name suggests that its value must not be written out."""
+    return not isinstance(value, bool) and bool(_SECRET_NAME.search(name))
 
 
 def _explain(model: type[BaseModel], problem: Any) -> str:

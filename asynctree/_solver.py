@@ -244,38 +244,40 @@ class Solver:
     async def _solve(
         self, question: Question, started: float, share: Share | None = None
     ) -> Result[Any]:
-        with question_span(self._strategy(question.options).name, question.text) as report:
-            report(result := await self._search(question, started, share))
+        options, strategy = question.options, self._strategy(question.options)
+        with question_span(strategy.name, question.text) as report:
+            meter = Meter(_budget(options.get("budget"), self.config.budget), share)
+            deadline = started + (meter.budget.seconds or math.inf)
+            deadline = min(deadline, share.total.deadline if share else math.inf)
+            recording = self._recording_in_use
+            late = LateStart(question.text, meter, recording)
+            task, replaying = None, recording and recording.replaying
+            with anyio.move_on_after(None if replaying else deadline - time.monotonic()):
+                task, notes = await self._prepare(question, meter)
+            if not task:
+                await late.record()
+                raise late.error(started)
+            runner = self._runner(task, strategy, meter, options)
+            try:
+                async with runner.running(deadline, options.get("stop")) as run:
+                    for note in notes:
+                        run.note(note)
+                    if run.task.pictures:
+                        runner.chosen = await strategy.search(run)
+            except ReplayMiss:
+                if await late.was_recorded():
+                    raise late.error(started) from None
+                raise
+            report(result := runner.result(time.monotonic() - started))
         return result
 
-    async def _search(self, question: Question, started: float, share: Share | None) -> Result[Any]:
-        options, recording = question.options, self._recording_in_use
-        strategy = self._strategy(options)
-        meter = Meter(_budget(options.get("budget"), self.config.budget), share)
-        deadline = started + (meter.budget.seconds or math.inf)
-        deadline = min(deadline, share.total.deadline if share else math.inf)
-        task, replaying = None, recording and recording.replaying
-        with anyio.move_on_after(None if replaying else deadline - time.monotonic()):
-            task, notes = await self._prepare(question, meter)
-        if not task:
-            await (late := LateStart(question.text, meter, recording)).record()
-            raise late.error(started)
-        repeated = strategy.max_samples(len(self.config.agents)) > 1
-        listener = options.get("on_event")
-        session = Session(task, meter, recording, self.config.seed, repeated, listener)
-        runner = Runner(session, strategy, self.team(), self.config.calibration)
-        runner.is_as_tuned = task.background == Background(self.config.instructions.strip())
-        try:
-            async with runner.running(deadline, options.get("stop")) as run:
-                for note in notes:
-                    run.note(note)
-                if run.task.pictures:
-                    runner.chosen = await strategy.search(run)
-        except ReplayMiss:
-            if await (late := LateStart(question.text, meter, recording)).was_recorded():
-                raise late.error(started) from None
-            raise
-        return runner.result(time.monotonic() - started)
+    def _runner(self, task: Task, strategy: Strategy, meter: Meter, options: Options) -> Runner:
+        config, listener = self.config, options.get("on_event")
+        repeated = strategy.max_samples(len(config.agents)) > 1
+        session = Session(task, meter, self._recording_in_use, config.seed, repeated, listener)
+        runner = Runner(session, strategy, self.team(), config.calibration)
+        runner.is_as_tuned = task.background == Background(config.instructions.strip())
+        return runner
 
     async def _prepare(self, question: Question, meter: Meter) -> tuple[Task, list[str]]:
         """The task, and notes on what was done to it."""

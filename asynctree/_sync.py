@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar, Unpack, overload
 
@@ -68,11 +68,29 @@ class _Polled:
             await asyncio.sleep(_POLL_SECONDS)
 
 
+class _Threads(ThreadPoolExecutor):
+    """A thread for each job, since a pool takes none once the main thread has ended."""
+
+    def submit(self, job: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        future = Future[T]()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job(*args, **options))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
+
+
 class _Background:
     """An event loop in a thread, from its first use until the process exits."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(_Threads())
         threading.Thread(target=self._spin, name="asynctree-sync", daemon=True).start()
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:

@@ -43,6 +43,7 @@ class NoAnswerError(AsyncTreeError):
         self.stop_reason = stop_reason
         self._images: tuple[Any, ...] = ()  # `Picture`s for its report, as a result has
         self._drawings: dict[str, Any] = {}
+        self._failures: list[Any] = []  # of its calls
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -43,7 +43,8 @@ class Prompts(Settings):
     explain: str = "Answer in full sentences."
     read_again: str = (
         "{question}\nThis record answers that, but for the cells marked ?1, ?2 and so on:\n"
-        "{record}\nFind each of those in the image, look closely, and read it again."
+        "{record}\nOnce complete, it is {kind}.\n"
+        "Find each marked cell in the image, look closely, and read it again."
     )
 
     example: str = "Example {number}"

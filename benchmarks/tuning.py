@@ -250,7 +250,7 @@ async def risk(args):
     for seed in range(args.runs):
         drawn = random.Random(seed).choices(range(len(everyone)), k=labels)
         edge = round(labels * (1 - HELD_OUT))
-        fit = await Fit.on([everyone[index] for index in drawn[:edge]], promise)
+        fit = await Fit.on([everyone[index] for index in drawn[:edge]], promise, labels - edge)
         if (plan := fit.choice.chosen.plan) not in truths:
             truths[plan] = await replay(plan, everyone)
         held_out = graded([truths[plan][index] for index in drawn[edge:]])

@@ -38,3 +38,5 @@ if __name__ == "__main__":
             doubtful = [name for name, _ in row if result.fields[f"{index}.{name}"] < SURE]
             writer.writerow([*(as_text(cell) for _, cell in row), " ".join(doubtful)])
     print(f"{len(result.value)} rows from {result.source or pdf}, {result.confidence:.0%} sure")
+    if result.confidence < min([SURE, *result.fields.values()]):
+        print("Rows may be missing.")

@@ -3,9 +3,12 @@
 import base64
 import inspect
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import anyio
 import httpx2
@@ -33,6 +36,8 @@ _METHODS = {
     ),
 }
 
+_first_used_in: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+
 
 class Borrowed(Channel):
     """Calls the public `create` of `agent.client`."""
@@ -48,6 +53,7 @@ class Borrowed(Channel):
         if (path := url.removeprefix(self._access.url)) not in _METHODS:
             raise ConfigError(f"No `client` speaks the API that {self._agent.model} is asked by.")
         name, arguments = _METHODS[path]
+        _check_process(self._agent.client)
         resource = await self._resource(name)
         fields, headers = _with_images(fields, iter(pictures)), self._access.headers.items()
         try:
@@ -59,14 +65,13 @@ class Borrowed(Channel):
             )
             if not inspect.isawaitable(pending):
                 raise ConfigError("`client` must be async, but its `create` gave no awaitable.")
-            content = json.dumps(await pending, default=lambda one: one.to_dict(warnings=False))
+            content = json.dumps(await pending, default=_as_sent)
         except json.JSONDecodeError as error:
             content = error.doc
-        except RuntimeError as error:
-            if "loop" not in str(error):
-                raise
-            advice = "Use each `client` on one event loop"
-            raise ProviderError(f"the connection broke ({error}). {advice}", retry=True) from None
+        except (*self.errors, ConfigError):
+            raise
+        except Exception as error:
+            raise _own_failure(error) from None
         return httpx2.Response(200, text=content, request=httpx2.Request("POST", url))
 
     async def _resource(self, name: str) -> Any:
@@ -92,7 +97,10 @@ class Borrowed(Channel):
         options: dict[str, Any] = {"max_retries": 0}
         if hasattr(client, "open_telemetry") and "tracer_provider" not in client.open_telemetry:
             options["open_telemetry"] = False  # its span would count our span's tokens again
-        copy = find(client.with_options(**options))
+        try:
+            copy = find(client.with_options(**options))
+        except TypeError:  # a subclass with a constructor of its own
+            return resource
         # The copy must not go round a wrapper that stands in for the client, or for its `create`.
         return copy if _wrapping(copy) == _wrapping(resource) else resource
 
@@ -102,6 +110,25 @@ class _Unlogged(str):
 
     def __repr__(self) -> str:
         return "'[hidden]'"
+
+
+def _check_process(client: object) -> None:
+    """Two processes that share a connection can read each other's replies."""
+    with suppress(TypeError):  # it takes no weak reference
+        if _first_used_in.setdefault(client, os.getpid()) != os.getpid():
+            raise ConfigError("This `client` was used before a fork. Build a new one in the child.")
+
+
+def _own_failure(error: Exception) -> ProviderError:
+    """As when it gets no token. Only the kind is passed on, since the message may hold a secret."""
+    if isinstance(error, RuntimeError) and "loop" in str(error):
+        advice = "Use each `client` on one event loop"
+        return ProviderError(f"the connection broke ({error}). {advice}", retry=True)
+    return ProviderError(f"the `client` raised {type(error).__name__}", fatal=True)
+
+
+def _as_sent(model: Any) -> Any:
+    return model.model_dump(by_alias=True, exclude_unset=True, warnings=False)
 
 
 def _own(thing: object) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Gauge:
 def test_the_public_names():
     assert " ".join(asynctree.__all__) == (
         "Agent AsyncTreeError Budget Cache Completion Config ConfigError Event Example "
-        "ImageError Item "
+        "FreeText ImageError Item "
         "LeaderEvent Message NoAnswerError Node Picture Price Profile Prompts Provider "
         "ProviderError Question ReplayMiss Reply Request Result ResultEvent ScoreEvent Solver "
         "Source StepEvent ToolEvent Tree Usage evaluate fetch_image mine_chains solve solve_sync"

@@ -155,6 +155,13 @@ def test_ctrl_c_cancels_the_search_and_the_process_ends_cleanly(program, server)
     assert process.returncode == 0
 
 
+def test_a_thread_may_ask_after_the_main_one_has_ended(program):
+    work = "lambda: (threading.main_thread().join(), print(ask('B?').answer))"
+    process = program(f"import threading; ask('A?'); threading.Thread(target={work}).start()")
+
+    assert process.communicate(timeout=60) == ("42\n", "")
+
+
 def test_a_search_in_a_daemon_thread_does_not_disturb_the_exit(program, server):
     server.script = stall = Stall()
     thread = "threading.Thread(target=ask, args=['A?'], daemon=True)"

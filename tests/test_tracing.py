@@ -8,6 +8,7 @@ from base64 import b64encode
 from contextlib import suppress
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -16,10 +17,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from asynctree import Agent, Budget, NoAnswerError, Price, Question, Solver, solve, solve_sync
+from asynctree._serving.app import Policy, create_app
 from asynctree.strategies import VisuoThink, Vote
 from asynctree.testing import FakeProvider
 from tests.support import clients, load
 from tests.support.server import Say, Server, error, flaky, helpful, in_turn
+from tests.support.serving import user
 
 PRICE = Price(input=2, output=10)
 CALCULATE = '{"tool": "calculate", "expression": "1234 + 4321"}'
@@ -216,3 +219,16 @@ def test_an_app_that_does_not_trace_loads_no_opentelemetry(chart, tmp_path):
         "assert 'opentelemetry' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+async def test_a_served_search_joins_its_callers_trace(spans, chart):
+    app = create_app(Solver(model=FakeProvider(["42"])), Policy("", 1, 1, 2**20))
+    parent = f"00-{7:032x}-{9:016x}-01"
+
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app)) as client:
+        body = {"model": "direct", "messages": [user("How many?", chart)]}
+        url = "http://localhost/v1/chat/completions"
+        await client.post(url, json=body, headers={"traceparent": parent})
+
+    (question,) = spans.of("invoke_agent")
+    assert (question.context.trace_id, question.parent.span_id) == (7, 9)

@@ -75,15 +75,18 @@ def agreement(one: Json, other: Json) -> float:
     """1 for equal cells and 0 for others, but prose agrees by degrees."""
     if key(one) == key(other):
         return 1
-    return overlap(one, other) if is_prose(one) or is_prose(other) else 0
+    if not (isinstance(one, str) and isinstance(other, str) and any(map(is_prose, (one, other)))):
+        return 0
+    # Equal wording must not hide other figures.
+    figures = _figures(one), _figures(other)
+    return overlap(one, other) * (_dice(*figures) if all(figures) else 1)
 
 
 def overlap(one: Json, other: Json) -> float:
     """The share of their words that two texts have in common."""
     if not (isinstance(one, str) and isinstance(other, str)):
         return 0
-    first, second = _words(one), _words(other)
-    return 2 * (first & second).total() / (first.total() + second.total() or 1)
+    return _dice(_words(one), _words(other))
 
 
 def may_be_misread(one: str, other: str) -> bool:
@@ -104,3 +107,11 @@ def _key(cell: Json) -> str:
 @lru_cache(maxsize=256)
 def _words(text: str) -> Counter[str]:
     return Counter(_WORD.findall(text.casefold()))
+
+
+def _figures(text: str) -> Counter[str]:
+    return Counter({word: 1 for word in _words(text) if word[0].isdecimal()})
+
+
+def _dice(first: Counter[str], second: Counter[str]) -> float:
+    return 2 * (first & second).total() / (first.total() + second.total() or 1)

@@ -9,7 +9,7 @@ from math import fsum
 from typing import NamedTuple, Self
 
 from .cells import Json, Path, agreement, amount, is_prose, key, leaves, overlap, parts, with_cells
-from .rows import Group, align
+from .rows import Group, align, are_series
 
 MISSING: Json = object()
 """In place of a cell that a record lacks."""
@@ -23,17 +23,18 @@ class Vote(NamedTuple):
 def merge(votes: Sequence[Vote], *, is_row: bool = False) -> Json:
     """The record of the rows that at least half hold, with the likeliest value in each cell."""
     votes = _by(_structure, votes)[0]
-    if _structure(votes[0].value) == "cell":
+    values = [vote.value for vote in votes]
+    if _structure(values[0]) == "cell" or _differ_in_order_alone(values):
         return choose(votes)
-    groups = align([vote.value for vote in votes], by_place=is_row)
+    groups = align(values, is_row=is_row)
     half = _weight(votes) / 2
     held = [group for group in groups if _weight(votes[sample] for sample in group) >= half]
-    is_list = isinstance(votes[0].value, list)
+    is_list = isinstance(values[0], list)
     merged = {}
     for index, group in enumerate(_in_order(held, votes)):
         names = [Vote(name, votes[sample].weight) for sample, name in group.items()]
         inside = [Vote(votes[s].value[name], votes[s].weight) for s, name in group.items()]
-        merged[index if is_list else choose(names)] = merge(inside, is_row=is_list)
+        merged[index if is_list else choose(names)] = merge(inside, is_row=is_list and not is_row)
     return list(merged.values()) if is_list else merged
 
 
@@ -67,11 +68,11 @@ def paired(
             yield from ((place, MISSING, cell) for place, cell in leaves(other, path))
     else:
         is_list = isinstance(record, list)
-        for group in align([record, other], by_place=is_row):
+        for group in align([record, other], is_row=is_row):
             ours = record[group[0]] if 0 in group else MISSING
             theirs = other[group[1]] if 1 in group else MISSING
             name = group[0] if 0 in group else -1 if is_list else group[1]
-            yield from paired(ours, theirs, (*path, name), is_row=is_list)
+            yield from paired(ours, theirs, (*path, name), is_row=is_list and not is_row)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Poll:
         record: As JSON data.
         cells: For each of its cells, what each sample has there.
         weight: Of all the samples.
-        left_out: The most weight behind any cell that the record lacks.
+        left_out: The most weight behind any key, or behind more rows, than the record has.
         closeness: For each sample, how many of the record's cells it shares, less those it adds.
     """
 
@@ -95,13 +96,13 @@ class Poll:
     @classmethod
     def of(cls, record: Json, samples: Sequence[Vote]) -> Self:
         cells: dict[Path, list[Vote]] = {path: [] for path, _ in leaves(record)}
-        extras: dict[tuple[Path, str], dict[int, float]] = defaultdict(dict)
+        extras: dict[Path, dict[int, float]] = defaultdict(dict)
         closeness: list[float] = []
         for index, (sample, weight) in enumerate(samples):
             scores = []
             for path, ours, theirs in paired(record, sample):
                 if ours is MISSING:
-                    extras[path, key(theirs)][index] = weight
+                    extras[path][index] = weight
                 else:
                     cells[path].append(Vote(theirs, weight))
                 scores.append(-1 if ours is MISSING else agreement(ours, theirs))
@@ -148,6 +149,11 @@ class Poll:
 
 def _structure(value: Json) -> str:
     return type(value).__name__ if isinstance(value, list | dict) else "cell"
+
+
+def _differ_in_order_alone(values: Sequence[Json]) -> bool:
+    """A vote for each place could then repeat one number, and lose another."""
+    return are_series(values) and len({tuple(sorted(map(key, one))) for one in values}) == 1
 
 
 def _by(same: Callable[[Json], str], votes: Iterable[Vote]) -> list[list[Vote]]:

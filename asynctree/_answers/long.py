@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NewType
 
-from .cells import Json, amount, leaves, written
+from .cells import Json, amount, leaves, parts, written
 from .consensus import Poll, Vote, merge
 from .markup import without_thinking
 from .reader import Reader, has_new_digits
@@ -20,6 +20,7 @@ FreeText.__doc__ = "As `answer_type`, it asks for a whole explanation, which is 
 _TAGS = re.compile(r"(?i)</?answer>|</s>$")
 _FENCED = re.compile(r"(?is)```(?:json)?[ \t\r]*\n?(.*?)```")
 _JSON_LINE = re.compile(r"(?m)^[\[{]")
+_NUMERAL = re.compile(r"\d+(?:[.,]\d+)*")
 _MAX_DEPTH = 32
 
 
@@ -152,11 +153,32 @@ def _fenced(text: str) -> list[str]:
 def _is_founded(data: Json, reply: str) -> bool:
     """A restatement only sorts what the reply said. Structured output can force it to invent."""
     cells = [cell for _, cell in leaves(data)]
-    numbers = [str(cell).partition("e")[0] for cell in cells if amount(cell) is not None]
+    if _loses_rows(data, reply):
+        return False
+    if numbers := [cell for cell in cells if amount(cell) is not None]:
+        return _were_said(numbers, reply)
+    texts = [cell.casefold() for cell in cells if isinstance(cell, str) and cell.strip()]
     said = reply.casefold()
-    quotes = any(
-        isinstance(cell, str) and cell.strip() and cell.casefold() in said for cell in cells
-    )
-    has_figures = bool(numbers) and any(map(str.isdecimal, reply))
-    has_flags = any(isinstance(cell, bool) for cell in cells)
-    return (quotes or has_figures or has_flags) and not has_new_digits(numbers, reply)
+    return any(text in said for text in texts) or any(isinstance(cell, bool) for cell in cells)
+
+
+def _were_said(numbers: Sequence[Json], reply: str) -> bool:
+    """Zero is what a model writes where a schema demands a number that it lacks."""
+    said = _NUMERAL.findall(reply)
+    has_zero = any(all(int(digit) == 0 for digit in one if digit.isdecimal()) for one in said)
+    if not said or (0 in map(amount, numbers) and not has_zero):
+        return False
+    return not has_new_digits([str(one).partition("e")[0] for one in numbers], reply)
+
+
+def _loses_rows(data: Json, reply: str) -> bool:
+    try:
+        return _count_rows(data) < _count_rows(json.loads(_json_in(reply)))
+    except ValueError:
+        return False
+
+
+def _count_rows(value: Json) -> int:
+    inside = parts(value).values()
+    own = sum(isinstance(one, dict) for one in inside) if isinstance(value, list) else 0
+    return own + sum(map(_count_rows, inside))

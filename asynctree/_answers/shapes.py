@@ -5,8 +5,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from pydantic_core import SchemaError as PatternError
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from ..errors import ConfigError
-from .cells import Json, leaves, written
+from .cells import Json, leaves, parts, written
 
 Schema = dict[str, Any]
 
@@ -74,10 +75,7 @@ class _Typed(Shape):
             raise ConfigError(
                 f"`answer_type` must be a type that pydantic validates, or a JSON Schema: {cause}"
             ) from None
-        self._is_open = any(
-            path[-1:] == ("additionalProperties",) and leaf is True
-            for path, leaf in leaves(self.schema)
-        )
+        self._is_open = _allows_extras(self.schema)
 
     def value(self, text: str) -> Any:
         return self._validated(text)[0]
@@ -117,6 +115,13 @@ class _Typed(Shape):
             return otherwise
 
 
+def _allows_extras(schema: Json) -> bool:
+    """Whether some model in it takes keys beside its fields. A plain `dict` has no fields."""
+    inside = parts(schema)
+    is_open = "properties" in inside and inside.get("additionalProperties")
+    return bool(is_open) or any(map(_allows_extras, inside.values()))
+
+
 class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # it only repeats the name, in every prompt
@@ -141,11 +146,13 @@ class _Described(Shape):
                 resolver.lookup(reference)
         except Unresolvable as error:
             raise ConfigError(f"The JSON Schema does not hold its $ref {error.ref!r}.") from None
-        except (SchemaError, ValueError, TypeError, AttributeError, RecursionError) as error:
-            cause = getattr(error, "message", error)
-            raise ConfigError(f"`answer_type` is not a valid JSON Schema: {cause}") from None
+        except SchemaError as error:
+            cause = _at(error.absolute_path, error.message)
+            raise ConfigError(f"The answer's JSON Schema is not valid: {cause}") from None
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise ConfigError(f"The answer's JSON Schema is not valid: {error}") from None
         self._validator = validators.extend(validator, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
-            schema, registry=nothing, format_checker=validator.FORMAT_CHECKER
+            schema, registry=nothing, format_checker=_formats()
         )
 
     def value(self, text: str) -> Json:
@@ -157,6 +164,20 @@ class _Described(Shape):
         if error:
             raise ValueError(_at(error.absolute_path, error.message[-200:]))
         return data
+
+
+def _formats() -> Any:
+    """The formats that are checked. jsonschema's own list depends on what else is installed."""
+    from jsonschema import FormatChecker
+
+    checker = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+    checker.checks("time", ValueError)(partial(_parses, time.fromisoformat))
+    checker.checks("date-time", ValueError)(partial(_parses, datetime.fromisoformat))
+    return checker
+
+
+def _parses(parse: Callable[[str], object], data: Json) -> bool:
+    return not isinstance(data, str) or bool(parse(data))
 
 
 @lru_cache(maxsize=256)

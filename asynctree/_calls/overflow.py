@@ -40,6 +40,11 @@ class Overflow:
         return min(self.limit // 4, _MOST_SPARED)
 
 
+def is_about_size(error: str) -> bool:
+    """Whether a call failed because its question is too long, or has too many images."""
+    return bool(re.search(rf"{_TOO_LONG}|^the question has \d+ images", error.lower()))
+
+
 def stated_overflow(said: str, request: Request) -> Overflow | None:
     """What an error says, if it is about the prompt's length."""
     if not re.search(_TOO_LONG, said):

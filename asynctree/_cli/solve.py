@@ -75,6 +75,9 @@ def solve(
     max_seconds: Annotated[float | None, _limit("Seconds.")] = None,
 ) -> None:
     """Answer a question about one image or several."""
+    # `Path.is_file` raises if the text is too long for a name.
+    if question == "-" or os.path.isfile(question):  # noqa: PTH113
+        raise ConfigError(f"The question is missing: it comes last, after {question}.")
     budget = _budget(
         samples=max_samples,
         tokens=max_tokens,

@@ -87,11 +87,17 @@ def tune(
 
 
 def _checked(out: Path, config: Path | None) -> Path:
+    from .._tuning.writing import HEADING
+
     out = out.expanduser()
     if out.suffix != ".toml" or out.is_dir():
         raise ConfigError(f"--out names the config to write, such as tuned.toml, not {out}.")
     if config and out.resolve() == config.expanduser().resolve():
         raise ConfigError("--out would overwrite the config, with its other agents and headers.")
+    is_ours = out.exists() and out.read_bytes().removeprefix(b"# ").startswith(HEADING.encode())
+    for path in (out, out.with_suffix(".html")):
+        if path.exists() and not is_ours:
+            raise ConfigError(f"--out would overwrite {path}. Move it, or choose another name.")
     return out
 
 
@@ -101,7 +107,8 @@ def _announce(tuner: "Tuner") -> None:
     expected = price(asyncio.run(tuner.expected()))
     typer.echo(
         f"{len(tuner.fitting):,} questions choose the plan, and {len(tuner.held_out):,} test it. "
-        f"Expect roughly {expected}, less what is cached."
+        f"Expect roughly {expected}, less what is cached"
+        + (". The grader's calls come on top." if tuner.has_grader else ".")
     )
 
 

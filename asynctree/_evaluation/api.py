@@ -74,6 +74,7 @@ async def evaluate(
     if scorer and tolerance:
         raise ConfigError("Give a `scorer` or a `tolerance`, not both.")
     await _in_thread(lambda: [importlib.import_module(name, __package__) for name in _MODULES])
+    from .._calls.meter import Budget
     from .._config import resolve
     from .catalog import load, scored_by
     from .folder import Folder
@@ -81,12 +82,16 @@ async def evaluate(
     from .summary import check_replied
     from .writeup import write_up
 
+    total = Budget(**total) if isinstance(total, dict) else total
+
     def prepare() -> tuple[Evaluation, Folder]:
         benchmark, items = load(questions, Path(data) if data else None, answer_type, tolerance)
         solver = solver_for(resolve(config, model=model, cache=cache), Path(out))
         evaluation = Evaluation(solver, scored_by(scorer, benchmark), strategies)
         folder = stack.enter_context(Folder.open(Path(out), evaluation.manifest()))
         evaluation.select(folder, items, limit)
+        if scorer and all(item.gold is None for item in folder.items()):
+            raise ConfigError("A `scorer` is called for rows with an `answer`, and none has one.")
         return evaluation, folder
 
     with ExitStack() as stack:

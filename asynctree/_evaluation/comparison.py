@@ -1,6 +1,7 @@
 """Two strategies, of one run or two, on the questions that both finished."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .._answers import canonical
@@ -11,17 +12,23 @@ from .stats import Paired
 
 Pair = tuple[Item, Record, Record]
 
+_NO_ID = re.compile(r"(?:row|line)-\d+")  # it changes when a row is added above
+
 
 @dataclass(frozen=True)
 class Side:
     folder: Folder
     strategy: str
 
-    def finished(self) -> Iterator[tuple[Item, Record]]:
+    def by_question(self) -> dict[str, tuple[Item, Record]]:
+        """Those that it finished, under names that hold from one run to another."""
+        finished = {}
         for item in self.folder.items():
             record = self.folder.record(item, self.strategy)
             if record and record.status != "unfinished":
-                yield item, record
+                name = self.folder.content_key(item) if _NO_ID.fullmatch(item.id) else item.key
+                finished[item.key if name in finished else name] = item, record
+        return finished
 
 
 @dataclass
@@ -68,8 +75,8 @@ def sides(first: Folder, second: Folder, strategies: Sequence[str]) -> list[tupl
 
 
 def compare(first: Side, second: Side) -> Comparison:
-    ours, theirs = list(first.finished()), {item.key: record for item, record in second.finished()}
-    pairs = [(item, record, theirs[item.key]) for item, record in ours if item.key in theirs]
+    ours, theirs = first.by_question(), second.by_question()
+    pairs = [(*ours[name], theirs[name][1]) for name in ours if name in theirs]
     if not pairs:
         raise ConfigError(
             f"{first.strategy} in {first.folder.path} and {second.strategy} in "

@@ -161,6 +161,14 @@ class Folder:
     def images(self, item: Item) -> list[Path]:
         return [self.path / str(image) for image in item.images]
 
+    def content_key(self, item: Item) -> str:
+        """Its key without its id. If an image has gone, only the whole key is known."""
+        images = [str(path) for path in self.images(item)]
+        try:
+            return self._with_files(replace(item, id="", key="", images=images)).key
+        except OSError:
+            return item.key
+
     def record(self, item: Item, strategy: str) -> Record | None:
         key = self.manifest.key(item, strategy)
         row = self._index.execute("SELECT line FROM results WHERE key = ?", [key]).fetchone()

@@ -26,10 +26,10 @@ from ..errors import ConfigError, NoAnswerError, ProviderError
 from ..prompts import VERSION as PROMPTS_VERSION
 from ..report.markup import redrawn
 from ..strategies import Strategy, VisuoThink
+from ..strategies._identity import identity
 from ..strategies.named import StrategyLike
 from .folder import Folder, Manifest, Record
 from .grader import Grader
-from .identity import identity
 from .items import Benchmark, Item
 from .pages import save_search
 from .puzzles import PlanQuestion, environment, plan_question

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import anyio
 from starlette.applications import Starlette
@@ -20,10 +20,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from .._answers.cells import written
+from .._calls.overflow import is_about_size
+from .._calls.tracing import continuing
 from .._concurrency import task_group
 from .._question import Question
 from .._solver import Solver
-from .._usage import Limit
 from ..errors import AsyncTreeError, ConfigError, ImageError, NoAnswerError
 from ..strategies import BY_NAME
 from .chat import Chat, read_chat
@@ -105,7 +106,7 @@ class _Completions:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         self._policy.check(request.headers)
-        with self._place(), suppress(ClientDisconnect):
+        with self._place(), continuing(request.headers), suppress(ClientDisconnect):
             chat, question = await self._read(request)
             async with task_group() as tasks:
                 tasks.start_soon(_raise_on_disconnect, receive)
@@ -165,12 +166,8 @@ class _Completions:
         except ImageError as error:
             raise Rejection(400, str(error)) from None
         except NoAnswerError as error:
-            if error.usage.samples or error.stop_reason in get_args(Limit):
-                return error
-            if not error.usage.requests:  # no model could take it, as with too many images
-                raise Rejection(400, why_no_answer(error)) from None
-            log.warning("%s", error)
-            raise Rejection(502, why_no_answer(error), error.usage) from None
+            _reject_if_unheard(error)
+            return error
         except Exception as error:
             # Its text may quote the config, or another client's recorded prompt.
             log.error("%s", error, exc_info=not isinstance(error, AsyncTreeError))
@@ -178,6 +175,19 @@ class _Completions:
         if isinstance(question.answer_type, dict):  # a record is JSON already, but `Yes` is not
             result.answer = written(result.value)
         return result
+
+
+def _reject_if_unheard(error: NoAnswerError) -> None:
+    """Raise unless a model replied, or the budget allowed no request."""
+    if error.usage.samples or any(one.cut_off for one in error._failures):
+        return
+    causes = [one.message for one in error._failures if one.reason == "error"]
+    if causes and all(map(is_about_size, causes)):
+        raise Rejection(400, why_no_answer(error), error.usage) from None
+    if causes or error.usage.requests:
+        log.warning("%s", error)  # a provider's words may name the account
+        message = "No model gave a reply. The server's log has the cause."
+        raise Rejection(502, message, error.usage) from None
 
 
 async def _raise_on_disconnect(receive: Receive) -> None:

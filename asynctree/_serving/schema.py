@@ -11,6 +11,7 @@ MAX_PATTERNS = 20
 _MAX_DEPTH = 40
 _NAMED = ("properties", "dependentSchemas")
 _DATA = ("const", "default", "enum", "examples")
+_NOTES = ("title", "description", "default", "examples")
 _DROPPED = ("$defs", "definitions", "$id", "$schema")
 # Each can take exponential time.
 _REFUSED = ("$dynamicRef", "patternProperties", "unevaluatedItems", "unevaluatedProperties")
@@ -40,6 +41,8 @@ class _Inliner:
             if not isinstance(target := self._targets.get(str(part["$ref"])), dict):
                 raise _refusal("has a `$ref` that names no entry of its own `$defs`")
             beside = {key: value for key, value in part.items() if key != "$ref"}
+            if any(key in target and key not in _NOTES for key in beside):
+                return self.inline({"allOf": [target, beside]}, depth + 1)
             return self.inline(target | beside, depth + 1)
         kept = [key for key in part if key not in _DROPPED]
         return {key: self._keyword(key, part[key], depth + 1) for key in kept}

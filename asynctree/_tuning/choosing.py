@@ -1,11 +1,14 @@
 """Compare plans by cross-validation, and pick the cheapest that is within noise of the best."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import gt
 
 import anyio
 
+from .._calls.meter import Budget
 from .._evaluation.stats import Paired
 from ..strategies.plans import Plan, rounds
 from .confidence import Graded, Promise
@@ -17,6 +20,7 @@ FOLDS = 5
 _STANDARD_ERRORS_IN_AN_INTERVAL = 2 * 1.96
 _ABOUT_AS_CHEAP = 1.25  # a smaller saving is not worth even a doubtful loss of accuracy
 _ACCEPTS_ABOUT_AS_MANY = 0.8
+_SELDOM = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,13 @@ class Candidate:
     @property
     def is_one_call(self) -> bool:
         return not isinstance(self.plan, str) and sum(one.samples for one in self.plan) == 1
+
+    def stays_within(self, budget: Budget) -> bool:
+        """On nearly all questions, with room for the short call that a tight budget adds."""
+        calls = min(budget.samples or math.inf, budget.requests or math.inf) - 1
+        limits = Cost(budget.usd or math.inf, budget.tokens or math.inf, calls)
+        over = sum(any(map(gt, trial.cost, limits)) for trial in self.trials)
+        return over <= _SELDOM * len(self.trials)
 
     def against(self, other: "Candidate") -> Paired:
         paired = Paired()
@@ -80,14 +91,19 @@ class Choice:
 
 
 async def choose(
-    questions: Sequence[Replies], promise: Promise | None = None, scale: float = 1
+    questions: Sequence[Replies],
+    promise: Promise | None = None,
+    scale: float = 1,
+    budget: Budget | None = None,
 ) -> Choice:
     """With a `promise`, to be tested on `scale` times as many, a plan must also accept enough."""
-    spent = Cost.sum([cost for one in questions for cost in one.costs.values()])
+    spent = Cost.sum([cost for one in questions for cost in one.all_costs])
     unit = next((index for index, amount in enumerate(spent) if amount > 0), len(spent) - 1)
     candidates = await _cross_validate(questions, unit)
     for name in questions[0].choices:
         candidates.append(Candidate(name, [one.trial(*one.choices[name]) for one in questions]))
+    if budget:  # a search that it cuts short is another plan than the one replayed
+        candidates = [one for one in candidates if one.is_one_call or one.stays_within(budget)]
     best = _best(candidates, unit)
     floor = min(one.accuracy for one in candidates if one.is_within_noise_of(best))
     fit = close = [one for one in candidates if one.accuracy >= floor]

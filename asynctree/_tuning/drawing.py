@@ -33,6 +33,7 @@ Progress = Callable[[Total], None]
 
 
 class Answered(NamedTuple):
+    item: Item
     trial: Trial
     is_calibrated: bool
 
@@ -88,9 +89,7 @@ class Drawer:
             _raise_for_reason(getattr(outcome, "stop_reason", ""), "")
             if replies.trust is not None and isinstance(outcome, Result):
                 replies.trust = outcome.confidence
-            share.expect(
-                _usage([*replies.costs.values(), *(c for _, c in replies.choices.values())])
-            )
+            share.expect(_usage(replies.all_costs))
             for answer in sorted(replies.answers):
                 replies.right[answer] = await self.evaluation._score(question.id, answer, share)
             return replies
@@ -111,11 +110,12 @@ class Drawer:
             if isinstance(outcome, NoAnswerError):
                 if outcome.stop_reason == "error" or not usage.samples:
                     raise _Failed(outcome)
-                return Answered(Trial(False, None, cost), False)
+                return Answered(question.id, Trial(False, None, cost), False)
             if any(note.endswith(CALL_FAILED) for note in outcome.notes):
                 raise _Failed(outcome.notes[0])
             right = await self.evaluation._score(question.id, outcome.answer, share)
-            return Answered(Trial(right, outcome.confidence, cost), bool(outcome.accepted))
+            trial = Trial(right, outcome.confidence, cost)
+            return Answered(question.id, trial, bool(outcome.accepted))
 
         return await self._each(solver, items, Options(), answer)
 
@@ -152,7 +152,7 @@ class Drawer:
                 elif not isinstance(outcome, Exhausted):
                     failed.append(f"{item.id}: {outcome}")
                     in_a_row += 1
-                too_many = len(failed) > _MAX_FAILED_SHARE * len(items)
+                too_many = len(failed) > max(_MAX_FAILED_SHARE * len(items), 1)
                 if too_many or in_a_row >= _MAX_FAILURES_IN_A_ROW:
                     raise ProviderError(
                         f"{len(failed)} questions failed, too many to tune on the rest. The same "
@@ -161,7 +161,7 @@ class Drawer:
         if len(done) + len(failed) < len(items):
             raise AsyncTreeError(
                 "The total ran out before all the replies were drawn, so nothing was written. "
-                "The same command resumes, with a higher --total or a lower --limit."
+                "The same command resumes, with a higher --total."
             )
         self.failures += failed
         return [done[item.key] for item in items if item.key in done]

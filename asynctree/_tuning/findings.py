@@ -80,8 +80,10 @@ def _held_out(tuned: Tuned) -> str:
     low, high = share.interval() or (0, 1)
     text = (
         f"On {share.n:,} held-out questions it got {share.accuracy:.1%} "
-        f"(95% interval {low:.1%} to {high:.1%})."
+        f"(95% interval {low:.1%} to {high:.1%}; scoring: {tuned.scoring})."
     )
+    if cut_short := sum(one.confidence is not None for one in tuned.trials) - len(tuned.answers):
+        text += f" {cut_short} of them could not be calibrated, as when the budget cuts a search."
     if tuned.answers:
         before, after = map(calibration_error, (tuned.answers, tuned.probabilities))
         text += f" The calibration error there is {after:.2f}, and {before:.2f} without the curve."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from .._calibration import Kind, kinds_of
 from .._calls.call import Failure
 from .._calls.meter import Budget, Meter
 from .._usage import Spend
@@ -65,6 +66,15 @@ class Replies:
     failure: Failure | None = None
 
     @property
+    def kinds(self) -> set[Kind]:
+        has_choices = bool(self.run.task.reader.choices)
+        return kinds_of(has_choices=has_choices, has_pages=self.trust is not None)
+
+    @property
+    def all_costs(self) -> list[Cost]:
+        return [*self.costs.values(), *(cost for _, cost in self.choices.values())]
+
+    @property
     def answers(self) -> set[str]:
         answers = [vote.end.answer for vote in self.votes.values() if vote]
         answers += [chosen.answer for chosen, _ in self.choices.values() if chosen]
@@ -120,7 +130,9 @@ class Pool(Strategy):
             dict(zip(self.own, parts[len(turns) :], strict=True)),
         )
         failures = (one for one in run._charged.values() if isinstance(one, Failure))
-        replies.failure = next(failures, None)
+        if failure := next(failures, None):
+            note = next((one for one in run.notes() if failure.message in one), failure.message)
+            replies.failure = replace(failure, message=note)  # which names the agent
         replies.trust = 0 if run.task.documents else None
         self.keep(replies)
         # Any answer, as if certain, so that the result's confidence is the trust in its pages.

@@ -1,7 +1,7 @@
 """Tuning from end to end: split the questions, draw, choose, calibrate and test."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,9 +20,9 @@ from .._solver import Solver
 from ..errors import AsyncTreeError, ConfigError
 from ..strategies import Auto
 from ..strategies.plans import Plan, Turn
-from .choosing import Choice, choose, graded, replay
+from .choosing import FOLDS, Choice, choose, graded, replay
 from .confidence import Cut, Graded, Promise, fit_curve
-from .drawing import Drawer, Progress, question_of
+from .drawing import Answered, Drawer, Progress, question_of
 from .replies import Cost, Pool, Replies, Trial
 
 HELD_OUT = 0.4
@@ -47,9 +47,16 @@ class Fit:
     thresholds: list[float]
 
     @classmethod
-    async def on(cls, questions: Sequence[Replies], promise: Promise | None) -> "Fit":
-        scale = HELD_OUT / (1 - HELD_OUT)
-        choice = await choose(questions, promise, scale)
+    async def on(
+        cls,
+        questions: Sequence[Replies],
+        promise: Promise | None,
+        tests: int,
+        budget: Budget | None = None,
+    ) -> "Fit":
+        """`tests` is how many questions will test a threshold."""
+        scale = tests / len(questions)
+        choice = await choose(questions, promise, scale, budget)
         if not (answers := graded(await replay(choice.chosen.plan, questions))):
             raise AsyncTreeError("No reply held an answer, so there is nothing to tune.")
         curve = fit_curve(answers)
@@ -64,7 +71,9 @@ class Tuned:
         config: With the chosen strategy, its agents and its calibration.
         trials: What `solve` made of each held-out question.
         answers: Those of them that a calibration applies to, with the strategy's own confidence.
+        tested: The answers that the threshold was tested on, with their probability.
         failures: The questions that were left out, and why.
+        scoring: How answers were judged.
     """
 
     config: Config
@@ -72,7 +81,9 @@ class Tuned:
     promise: Promise | None
     trials: list[Trial]
     answers: Graded
+    tested: Graded
     failures: list[str]
+    scoring: str
 
     @property
     def probabilities(self) -> Graded:
@@ -88,7 +99,7 @@ class Tuned:
     def labels_needed(self) -> int | None:
         """About how many would pass a threshold, at the rates that the test saw."""
         needed = []
-        for cut in (Cut.at(one, self.probabilities) for one in self.fit.thresholds):
+        for cut in (Cut.at(one, self.tested) for one in self.fit.thresholds):
             assert self.promise
             if cut.accepted:
                 size = self.promise.needs(cut.wrong / cut.accepted, len(self.fit.thresholds))
@@ -105,10 +116,11 @@ class Tuner:
         self._evaluation, self._folder, self._promise = evaluation, folder, promise
         self._solver = evaluation._solver
         self._config, self._pool = self._solver.config, pool_of(self._solver)
+        self.has_grader = bool(evaluation._grader)
         self.fitting, self.held_out = _split(list(folder.items()), promise)
 
     async def expected(self) -> Cost:
-        """A guess at all that `tune` will spend with an empty cache. It asks no model."""
+        """A guess at what the agents will spend with an empty cache. It asks no model."""
         agents = self._solver.team().agents
         prompts = []
         for item in self.fitting[:_SAMPLED_PROMPTS]:
@@ -141,20 +153,24 @@ class Tuner:
         opened = Drawer.open(self._evaluation, self._folder, total, concurrency, progress)
         async with opened as drawer:
             questions = await drawer.replies(self._solver, self._pool, self.fitting)
-            fit = await Fit.on(questions, promise)
+            tests = len({_image_of(item) for item in self.held_out})
+            fit = await Fit.on(questions, promise, tests, self._config.budget)
             config = self._with(fit.choice.chosen.plan)
-            documents = any(one.trust is not None for one in questions)
-            finish = partial(_with_calibration, config, documents=documents)
+            kinds = sorted({kind for one in questions for kind in one.kinds})
+            finish = partial(_with_calibration, config, kinds=kinds)
             async with Solver(finish(curve=[(0, 0), (1, 1)], max_error=1, threshold=0)) as solver:
                 held_out = await drawer.answers(solver, self.held_out)
-        trials = [one.trial for one in held_out]
-        answers = graded([one.trial for one in held_out if one.is_calibrated])
+        trials, answers = [one.trial for one in held_out], _usable(held_out)
+        # Questions about one image fail together, and the test counts on their not doing so.
+        independent = {_image_of(one.item): one for one in held_out}.values()
+        tested = calibrated(fit.curve, _usable(independent))
         if promise:
-            threshold = promise.test(fit.thresholds, calibrated(fit.curve, answers))
+            threshold = promise.test(fit.thresholds, tested)
             config = finish(curve=fit.curve, threshold=threshold, **vars(promise))
         else:  # no test needs the held-out answers to itself
             config = finish(curve=fit_curve([*fit.answers, *answers]))
-        return Tuned(config, fit, promise, trials, answers, drawer.failures)
+        scoring = self._folder.manifest.scoring
+        return Tuned(config, fit, promise, trials, answers, tested, drawer.failures, scoring)
 
     def _with(self, plan: Plan | str) -> Config:
         """The config for one candidate. A plan keeps only the agents that it asks."""
@@ -190,6 +206,10 @@ def calibrated(curve: Curve, answers: Graded) -> Graded:
     return [(along(curve, confidence), right) for confidence, right in answers]
 
 
+def _usable(answers: Iterable[Answered]) -> Graded:
+    return graded([one.trial for one in answers if one.is_calibrated])
+
+
 def _with_calibration(config: Config, **fields: object) -> Config:
     setup = setup_of(config, config.strategy, build_clients(config))
     calibration = Calibration.model_validate({**fields, "fitted_for": setup})
@@ -201,14 +221,21 @@ def _split(items: list[Item], promise: Promise | None) -> tuple[list[Item], list
     if any(item.puzzle for item in items):
         raise ConfigError("A puzzle's environment checks its answers, so there is nothing to tune.")
     items = [item for item in items if item.gold is not None]
-    least = max(_LEAST_LABELS, math.ceil((promise.needs() or 0) / HELD_OUT) if promise else 0)
-    if len(items) < least:
+    items.sort(key=lambda one: (digest([Path(i).name for i in _image_of(one)]), digest(one.id)))
+    images = list(dict.fromkeys(map(_image_of, items)))
+    least = math.ceil((promise.needs() or 0) / HELD_OUT) if promise else FOLDS
+    if len(items) < _LEAST_LABELS or len(images) < least:
         goal = (
             f" for --max-error {promise.max_error:g}, even if no answer is wrong" if promise else ""
         )
         raise ConfigError(
-            f"Tuning needs at least {least:,} labelled questions{goal}. There are {len(items):,}."
+            f"Tuning needs at least {max(least, _LEAST_LABELS):,} labelled questions about "
+            f"{least:,} different images{goal}. There are {len(items):,} about {len(images):,}."
         )
-    items.sort(key=lambda one: (digest([Path(str(i)).name for i in one.images]), digest(one.id)))
-    edge = len(items) - math.ceil((HELD_OUT if promise else _HELD_OUT_TO_REPORT) * len(items))
-    return items[:edge], items[edge:]
+    held = set(images[-math.ceil((HELD_OUT if promise else _HELD_OUT_TO_REPORT) * len(images)) :])
+    fitting = [one for one in items if _image_of(one) not in held]
+    return fitting, [one for one in items if _image_of(one) in held]
+
+
+def _image_of(item: Item) -> tuple[str, ...]:
+    return tuple(map(str, item.images))

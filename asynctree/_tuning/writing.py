@@ -11,10 +11,12 @@ from typing import Any
 
 from .._calls.agent import Agent, public_url
 from .._config import Config
-from .._settings import Settings
+from .._settings import Settings, is_secret
 from ..report.wording import printable
 from .findings import findings
 from .tuner import OWN, Tuned
+
+HEADING = "Written by `asynctree tune`."
 
 _WIDTH = 98
 _ROLES = ("judge", "text_model", "reward_model", "grader")
@@ -22,8 +24,7 @@ _PUBLIC = {
     *("model", "name", "api_key_env", "cache_id", "max_concurrency", "requests_per_minute"),
     *("tokens_per_minute", "timeout", "retries", "backoff", "max_wait", "profile", "price"),
 }
-_SECRET_NAME = re.compile(r"(?i)auth|credential|pass|secret|signature|key|token(?!s)")
-_PLAIN_WORD = re.compile(r"[a-z]{1,12}(?::?\d{1,2})?")  # such as high, cuda:0 or bfloat16
+_PLAIN_WORD = re.compile(r"[a-z]{1,12}(?::?\d{1,2})?|<\w{1,12}>")  # high, cuda:0, <extra_0>
 
 Table = dict[str, Any]
 
@@ -34,11 +35,12 @@ def tuned_toml(tuned: Tuned, source: Path | None, out: Path) -> str:
     given = tomllib.loads(source.expanduser().read_text("utf-8-sig")) if source else {}
     home = (source.expanduser().parent if source else Path()).absolute()
     top = config.model_dump(include={"seed", "instructions"}, exclude_defaults=True)
-    sections = [_comment(["Written by `asynctree tune`.", *findings(tuned)]), _table("", top)]
+    sections = [_comment([HEADING, *findings(tuned)]), _table("", top)]
     sections += [_agent("[[agents]]", agent) for agent in config.agents]
     sections += [_agent(f"[{role}]", one) for role in _ROLES if (one := getattr(config, role))]
     strategy = _moved(_strategy(config, tuned.fit.choice.chosen.plan, given), home, out.parent)
-    sections.append(_table("[strategy]", strategy))
+    public = {name: one for name, one in strategy.items() if not is_secret(name, one)}
+    sections.append(_with_reminder(_table("[strategy]", public), _secret_options(config)))
     if cache := Config(cache=given.get("cache")).cache:
         place = {"file" if cache.file else "dir": _from(out.parent, home, str(cache.path))}
         sections.append(_table("[cache]", _changed(cache) | place))
@@ -56,6 +58,12 @@ def left_out(config: Config) -> Iterator[str]:
     for agent in filter(None, [*config.agents, *(getattr(config, role) for role in _ROLES)]):
         if names := _public_part(agent)[1]:
             yield f"{agent.name or agent.model}: {_reminder(names)}"
+    if names := _secret_options(config):
+        yield f"[strategy]: {_reminder(names)}"
+
+
+def _secret_options(config: Config) -> list[str]:
+    return [f"`{name}`" for name, one in config.strategy.identity().items() if is_secret(name, one)]
 
 
 def _strategy(config: Config, chosen: object, given: Table) -> Table:
@@ -83,7 +91,11 @@ def _from(folder: Path, home: Path, path: str) -> str:
 
 def _agent(header: str, agent: Agent) -> str:
     table, names = _public_part(agent)
-    return "\n".join([_table(header, table), *([_comment([_reminder(names)])] if names else [])])
+    return _with_reminder(_table(header, table), names)
+
+
+def _with_reminder(table: str, names: list[str]) -> str:
+    return f"{table}\n{_comment([_reminder(names)])}" if names else table
 
 
 def _public_part(agent: Agent) -> tuple[Table, list[str]]:
@@ -109,7 +121,7 @@ def _public_part(agent: Agent) -> tuple[Table, list[str]]:
 def _is_plain(value: object) -> bool:
     """Numbers, switches and short words, under names that suggest no secret."""
     if isinstance(value, dict):
-        return all(not _SECRET_NAME.search(k) and _is_plain(v) for k, v in value.items())
+        return all(not is_secret(k, v) and _is_plain(v) for k, v in value.items())
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     if isinstance(value, str):

@@ -19,7 +19,7 @@ _SHORT_ANSWER_PAGES, _LONG_ANSWER_PAGES = 3, 8
 _SECOND_LOOK = 24
 _CANDIDATE = 0.25
 """The share of the best page's score for its words that another needs in order to be judged."""
-_MUCH = 0.5
+_MUCH, _ALIKE = 0.5, 0.8
 _NO, _EVEN, _YES = 0.2, 0.5, 0.75
 _VERDICT_TOKENS = 48
 
@@ -60,8 +60,11 @@ class Chooser:
 
     async def choose(self) -> Choice:
         pages = self._run.task.pages
-        if len(pages) <= (min(self._room, _SHORT_ANSWER_PAGES) if self._is_long else 1):
+        if len(pages) == 1:
             choice = Choice(list(pages))
+        elif self._is_long and len(pages) <= min(self._room, _SHORT_ANSWER_PAGES):
+            await self._judge(pages)  # all are read, and the verdicts say which one to name
+            choice = Choice(sorted(pages, key=lambda one: -self._fits.get(one, 0)))
         else:
             choice = await self._search()
         await self._visit(choice.pages)
@@ -74,11 +77,12 @@ class Chooser:
             return Choice([], 0)
         choice = await (self._best() if self._best_fit() >= _NO else self._in_parts())
         shown, left_out = choice.pages[: self._room], choice.pages[self._room :]
+        left_out += [one for one in self._look_alikes() if one not in choice.pages]
         if not left_out:
             return choice
         numbers = ", ".join(str(one.page) for one in sorted(left_out))
         self._run.note(f"pages that may matter were left out for lack of room: {numbers}")
-        share = len(shown) / len(choice.pages)
+        share = len(shown) / (len(shown) + len(left_out))
         # Nobody looked how much further a table runs.
         return Choice(shown, choice.yes, min(share, _EVEN) if self._is_long else share)
 
@@ -140,6 +144,18 @@ class Chooser:
                 break
             pages = list(dict.fromkeys([*pages, *(one for pair in joined for one in pair)]))
         return pages
+
+    def _look_alikes(self) -> list[Place]:
+        """Pages that nobody judged, with much the words of the last that was, if it was a Yes.
+
+        A file of invoices has one on each page.
+        """
+        hits = list(self._text.hits)
+        judged = [one for one in hits[: self._most] if one in self.nodes]
+        if len(judged) < self._most or self._fits.get(judged[-1], 0) < _YES:
+            return []
+        least = _ALIKE * self._match(judged[-1])
+        return [one for one in hits if one not in self.nodes and self._match(one) >= least]
 
     def _best_fit(self) -> float:
         return max(self._fits.values(), default=0)

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, get_args
 import anyio
 from anyio.abc import TaskGroup
 
-from .._calibration import Calibration, along
+from .._calibration import Calibration, along, kinds_of
 from .._calls.call import Failure
 from .._concurrency import task_group
 from .._events import LeaderEvent, ResultEvent
@@ -93,7 +93,9 @@ class Runner:
             self._pages.attach(run)
         if not chosen or (answer := chosen.answer) is None:
             reason = run.stop_reason or "finished"
-            raise self._with_pictures(NoAnswerError(self._why_no_answer(), usage, run.tree, reason))
+            error = NoAnswerError(self._why_no_answer(), usage, run.tree, reason)
+            error._failures = [one for one in run._charged.values() if isinstance(one, Failure)]
+            raise self._with_pictures(error)
         chosen, accepted = self._calibrated(self._discounted(chosen))
         if run.stop_reason == "confident" and chosen.confidence < _CONFIDENT:
             run.stop_reason = "finished"  # the leader will hold, but only among many rivals
@@ -136,8 +138,9 @@ class Runner:
         run = self._run
         if run.task.reader.is_long:
             return "it was fitted on short answers"
-        if self._pages and not calibration.documents:
-            return "it was not fitted on documents"
+        kinds = kinds_of(has_choices=bool(run.task.reader.choices), has_pages=bool(self._pages))
+        if new := kinds.difference(calibration.kinds):
+            return f"it was not fitted on {min(new)}"
         if not self.is_as_tuned or run.task.environment or run.task.figure_source:
             return "the question has instructions, examples or other context of its own"
         if run.task.sizes:

@@ -90,16 +90,27 @@ async def _read_again(
     blanks = {path: f"?{number}" for number, path in enumerate(paths, 1)}
     shown = written(with_cells(record, dict(blanks)))
     reader = reader_for(None, closed(dict.fromkeys(blanks.values(), _ANY_CELL)))
-    question = task.prompts.read_again.format(question=task.question, record=shown)
+    kind = task.reader.kind
+    question = task.prompts.read_again.format(question=task.question, record=shown, kind=kind)
     run.task = replace(task, question=question, reader=reader)
     earlier = len(run.tree.nodes)
     await Attempts(run, style, tool_calls).draw(range(count))
     readings = defaultdict(list)
     for end, weight in _closer_counts_more(run, earlier):
         cells, end.answer = reader.value(end.answer or ""), None  # it is no whole answer
-        for path, blank in blanks.items():
-            readings[path].append(Vote(cells[blank], weight))
+        read = {path: cells[blank] for path, blank in blanks.items()}
+        for path in _fitting(task, record, read):
+            readings[path].append(Vote(read[path], weight))
     return readings
+
+
+def _fitting(task: Task, record: Json, read: dict[Path, Json]) -> list[Path]:
+    """The readings that the type allows. Some, such as the parts of a sum, fit only together."""
+
+    def fits(cells: dict[Path, Json]) -> bool:
+        return task.reader.fits(written(with_cells(record, cells)))
+
+    return list(read) if fits(read) else [path for path in read if fits({path: read[path]})]
 
 
 def _closer_counts_more(run: Run, first: int) -> list[Ballot]:

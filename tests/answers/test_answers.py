@@ -460,7 +460,7 @@ async def test_what_still_does_not_fit_does_not_vote(chart, answer_type, misfit,
 
 
 @pytest.mark.parametrize(
-    "options", [{"answer_type": dict}, {"choices": "abc"}, {"choices": {"a", "b"}}]
+    "options", [{"answer_type": 5}, {"choices": "abc"}, {"choices": {"a", "b"}}]
 )
 async def test_an_unusable_type_or_choice_list_is_refused(chart, options):
     with pytest.raises(ConfigError, match=next(iter(options))):

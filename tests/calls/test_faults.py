@@ -283,7 +283,9 @@ def spread(replicas, **settings):
     return Solver(model=agent, strategy="vrest")
 
 
-async def test_images_spread_over_replicas_and_stay_on_one(replicas, charts):
+async def test_images_spread_over_replicas_and_stay_on_one(replicas, charts, monkeypatch):
+    for name in ("_LEAST_SECONDS", "_SILENT_SECONDS"):  # a slow machine would send copies elsewhere
+        monkeypatch.setattr(f"asynctree._calls.copies.{name}", 600)
     async with spread(replicas) as solver:
         await asyncio.gather(*(solver.solve(one, text) for one in charts for text in "AB"))
     homes = [{seen.images[0] for seen in replica.requests} for replica in replicas]

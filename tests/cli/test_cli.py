@@ -179,6 +179,7 @@ def test_standard_input_must_hold_one_image(solve, monkeypatch, image, message):
     ("flags", "changes", "message"),
     [
         ([], {"image": "missing.png"}, "no such file"),
+        ([], {"question": __file__}, "The question is missing"),
         ([], {"question": " "}, "The question must be text"),
         ([], {"strategy": "guess"}, "Unknown strategy 'guess'"),
         (["--config", "missing.toml"], {}, "Cannot read the config"),

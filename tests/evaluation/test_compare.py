@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -79,3 +80,13 @@ def test_the_test_is_the_two_sided_binomial(wins, losses):
     n = wins + losses
     as_uneven = sum(math.comb(n, k) for k in range(n + 1) if abs(2 * k - n) >= abs(wins - losses))
     assert Paired(wins, losses).p_value() == pytest.approx(as_uneven / 2**n)
+
+
+def test_questions_with_no_ids_are_paired_by_their_content(project):
+    file = project.path / "q.jsonl"
+    rows = [json.loads(line) for line in file.read_text().splitlines()]
+    for out, own in ("a", rows[1:]), ("b", rows):
+        file.write_text("".join(json.dumps(row | {"id": None}) + "\n" for row in own))
+        project.eval("--strategy cot", out)
+
+    assert "Of 5 questions" in project.command("compare a b")

@@ -6,6 +6,7 @@ import gc
 import json
 from types import SimpleNamespace
 
+import openai
 import pytest
 
 from asynctree import Agent, ConfigError, NoAnswerError, Solver, solve
@@ -214,3 +215,31 @@ async def test_what_does_not_go_with_it_is_named(ask, client, server, settings, 
     with pytest.raises(ConfigError, match=message):
         await ask(client, **settings)
     assert server.count == 0
+
+
+async def test_a_client_is_refused_after_a_fork(ask, client, server, monkeypatch):
+    await ask(client)
+    monkeypatch.setattr("asynctree.providers.borrowed.os", SimpleNamespace(getpid=lambda: -1))
+
+    with pytest.raises(ConfigError, match="before a fork"):
+        await ask(client)
+    assert server.count == 1
+
+
+async def test_a_client_that_gets_no_token_is_dropped_and_not_quoted(ask, server):
+    async def token():
+        raise OSError("client_secret=SECRET")
+
+    async with openai.AsyncOpenAI(base_url=server.url, api_key=token) as client:
+        with pytest.raises(NoAnswerError, match="`client` raised OSError") as raised:
+            await ask(client)
+    assert "SECRET" not in str(raised.value)
+
+
+async def test_a_subclass_with_its_own_constructor_works(ask, server):
+    class Gateway(openai.AsyncOpenAI):
+        def __init__(self, team):
+            super().__init__(base_url=server.url, api_key=team, max_retries=0)
+
+    async with Gateway("sales") as client:
+        assert (await ask(client)).answer == "42"

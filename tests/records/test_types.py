@@ -28,6 +28,11 @@ class Table(BaseModel):
     rows: list[Row]
 
 
+class Invoice(BaseModel):
+    vat: float | None = None
+    more: dict
+
+
 @dataclasses.dataclass
 class Peak:
     year: int
@@ -121,6 +126,8 @@ async def test_json_is_found_as_models_write_it(chart, reply):
         (list[dt.datetime], "[2024]", "date"),
         (SCHEMA, '{"n": 1.5}', "n: 1.5"),
         ({"type": "string", "format": "date"}, "March", "March"),
+        ({"type": "string", "format": "date-time"}, "yesterday", "yesterday"),
+        (Invoice, '{"VAT": 2, "more": {}}', "VAT"),
         (dt.datetime, "2024", "2024"),
         (Annotated[int, Field(gt=0)], "-3", "-3"),
         (Decimal, "2,750", "2,750"),
@@ -152,6 +159,12 @@ async def test_prose_is_restated_by_structured_output_without_the_image(chart):
     [
         ("North sold 12, and South is smudged.", JSON),
         ("It is too blurred to read.", '{"rows": []}'),
+        ("The scan is too blurred.", '{"rows": [{"region": "scan", "sales": 500}]}'),
+        ("It has no table for 2020.", '{"rows": [{"region": "Total", "sales": 0}]}'),
+        (
+            '{"rows": [{"region": "North", "sales": 12}, {"region": "South", "sales": "n/a"}]}',
+            '{"rows": [{"region": "North", "sales": 12}]}',
+        ),
     ],
 )
 async def test_a_restatement_cannot_invent(chart, prose, restated):
@@ -241,7 +254,7 @@ async def test_a_refusal_is_no_free_text(chart):
         ("Table", "pydantic"),
         (3, "pydantic"),
         ({"name": "string"}, "needs a `type`"),
-        ({"type": "table"}, "not a valid JSON Schema"),
+        ({"type": "table"}, "JSON Schema is not valid: type"),
         ({"$ref": "#/$defs/Missing"}, "Missing"),
         ({"$ref": "http://127.0.0.1:9/schema.json"}, r"\$ref"),
     ],

@@ -62,6 +62,12 @@ async def test_the_record_is_better_than_any_sample_and_says_where_they_differ(c
         ([[10, 20, 30], [10, 21, 30], [10, 90, 30]], [10, 21, 30]),
         ([[5, 5, 7], [5, 7], [5, 5, 7]], [5, 5, 7]),
         ([[["a", 1], ["b", 2]], [["b", 2], ["a", 9]], [["a", 1], ["b", 8]]], [["a", 1], ["b", 2]]),
+        ([[12, 15, 12, 18], [12, 18, 12, 18], [12, 15, 12, 15]], [12, 15, 12, 18]),
+        ([[1, 2, 3], [2, 3, 1], [3, 1, 2]], [1, 2, 3]),
+        (
+            [[["x", tags]] for tags in (["a", "b", "c"], ["b", "c"], ["b", "c", "d"])],
+            [["x", ["b", "c"]]],
+        ),
     ],
 )
 async def test_how_cells_are_chosen(chart, samples, merged):
@@ -77,6 +83,51 @@ async def test_rows_are_known_by_as_many_columns_as_it_takes(chart):
     samples = [table(2, 1, 3, 4), table(1, 2, 4, 3), table(1, 2, 3, 4)[::-1]]
 
     assert (await vote(chart, samples, list[dict])).value == table(1, 2, 3, 4)
+
+
+async def test_numbers_in_another_order_do_not_agree(chart):
+    result = await vote(chart, [[1, 2], [2, 1]], tuple[int, int])
+
+    assert result.fields == pytest.approx({"0": 1 / 3, "1": 1 / 3})
+
+
+async def test_a_row_is_known_by_its_first_column_though_the_rest_vary(chart):
+    def table(sales, note):
+        return [
+            {"year": 2020, "sales": 3, "note": "flat"},
+            {"year": 2021, "sales": sales, "note": note},
+        ]
+
+    samples = [table(7.0, "a record"), table(7.1, "best so far"), table(7.3, "the peak")]
+
+    assert (await vote(chart, samples, list[dict])).value[1]["sales"] == 7.1
+
+
+async def test_points_that_are_read_a_little_differently_are_one(chart):
+    def points(error):
+        return [{"x": x + error, "y": y - error} for x, y in [(1, 9), (4, 2), (8, 5)]]
+
+    result = await vote(chart, [points(-0.125), points(0), points(0.125)[::-1]], list[dict])
+
+    assert result.value == points(0)
+
+
+async def test_rows_that_each_sample_adds_in_its_own_way_lower_the_confidence(chart):
+    samples = [
+        rows(Oslo=1, **{city: sales}) for sales, city in enumerate(["Lima", "Cairo", "Pune"])
+    ]
+
+    result = await vote(chart, samples)
+
+    assert (len(result.value), result.confidence) == (1, 0)
+
+
+async def test_equal_wording_does_not_hide_other_figures(chart):
+    text = "The amount that the tenant pays under this agreement in each calendar month is {} euros"
+
+    result = await vote(chart, [{"rent": text.format(n)} for n in (100, 200, 300)], dict)
+
+    assert result.fields["rent"] == pytest.approx(1 / 4)
 
 
 async def test_a_row_that_was_left_out_narrowly_lowers_the_confidence(chart):
@@ -160,6 +211,19 @@ async def test_a_second_look_that_does_not_fit_changes_no_cell(chart, second_loo
 
     assert (json.loads(result.answer), result.stop_reason) == (TRUTH, "finished")
     assert result.fields["1.sales"] < 0.34
+
+
+async def test_a_reading_that_does_not_fit_spoils_no_other(chart):
+    wholes = [rows(Oslo=n, Lima=n + 10, Cairo=3) for n in (5, 6)]
+    model = reader(
+        wholes,
+        lambda seen: said({"?1": "unclear", "?2": 2} if "?2" in seen.text else {"?1": "unclear"}),
+    )
+
+    result = await solve(chart, "Q?", model=model, answer_type=list[Row])
+
+    assert result.value[1].sales == 2
+    assert '"integer"' in model.requests[-1].text
 
 
 async def test_a_budget_leaves_the_record_so_far(chart):

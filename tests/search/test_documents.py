@@ -218,6 +218,24 @@ async def test_pages_that_do_not_fit_are_named_and_lower_each_confidence():
     assert cramped.fields["0"] == pytest.approx(roomy.fields["0"] / 2)
 
 
+async def test_pages_like_those_that_were_read_are_named_and_lower_the_confidence():
+    invoices = pdf(*(page(f"Invoice {n}\n{FILLER}", marks=[MARK]) for n in range(1, 7)))
+
+    result = await solve(invoices, "Sum the invoices.", model=reader(), strategy="direct")
+
+    assert result.notes == ["pages that may matter were left out for lack of room: 4, 5, 6"]
+    assert result.confidence < 0.5
+
+
+async def test_a_record_from_a_few_pages_is_credited_to_the_right_one():
+    model = reader()
+    model._replies = lambda _: "<answer>[1, 2]</answer>"
+
+    result = await solve(report(3, 3), QUESTION, model=model, answer_type=list[int])
+
+    assert (result.source.page, pages_read(result)) == (3, [1, 2, 3])
+
+
 @pytest.mark.parametrize("pages", [7, [7], range(7, 8)])
 async def test_one_chosen_page_needs_no_verdict(pages):
     result = await solve(report(), "?", pages=pages, model=reader(), strategy="direct")

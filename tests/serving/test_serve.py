@@ -166,7 +166,7 @@ DOUBLING = {f"n{n}": {"allOf": [{"$ref": f"#/$defs/n{n + 1}"}] * 2} for n in ran
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"type": "table"}, "not a valid JSON Schema"),
+        ({"type": "table"}, "JSON Schema is not valid"),
         ({"$ref": "other.json"}, "names no entry"),
         ({"$ref": "#/$defs/a", "$defs": {"a": {"items": {"$ref": "#/$defs/a"}}}}, "recursive"),
         ({"$ref": "#/$defs/n0", "$defs": DOUBLING | {"n12": {}}}, "over 2,000 parts"),
@@ -320,13 +320,59 @@ def test_a_model_that_gives_no_answer_is_a_refusal_that_was_paid_for(ask, model)
     assert (reply.usage.prompt_tokens, reply.asynctree["confidence"]) == (300, 0)
 
 
-def test_a_model_that_fails_is_a_502_that_is_not_tried_again(client, model):
+def test_a_model_that_fails_is_a_502_that_is_not_tried_again(client, model, stack):
     model.script = error(500, "Out of memory")
     with pytest.raises(openai.InternalServerError) as raised:
         client.with_options(max_retries=2).chat.completions.create(model="cot", messages=ASK)
     assert (raised.value.status_code, len(model.requests)) == (502, 2)
-    assert "Out of memory" in raised.value.message
-    assert str(model.port) not in raised.value.body["message"]
+    assert "Out of memory" in stack[1].log and "Out of memory" not in raised.value.message
+
+
+def test_equal_requests_that_fail_together_are_all_502(http, model):
+    async def slowly(_):
+        await asyncio.sleep(0.3)
+        return error(500, "Out of memory")
+
+    model.script = slowly
+    with ThreadPoolExecutor() as pool:
+        body = {"model": "direct", "messages": ASK}
+        replies = list(pool.map(lambda _: http.post("chat/completions", json=body), range(2)))
+
+    assert [one.status_code for one in replies] == [502, 502]
+
+
+def test_a_question_past_the_context_is_a_400(ask, model):
+    model.script = error(400, "This model's maximum context length is 4096 tokens.")
+    with pytest.raises(openai.BadRequestError, match="context length"):
+        ask()
+
+
+def test_an_outage_that_uses_up_the_budget_is_a_502(tmp_path):
+    with (
+        Server(error(503)) as model,
+        serving(write_config(tmp_path, model, "[budget]\nrequests = 2")) as served,
+    ):
+        body = {"model": "cot", "messages": ASK}
+        reply = httpx2.post(
+            f"{served.url}/chat/completions", json=body, trust_env=False, timeout=60
+        )
+
+    assert reply.status_code == 502
+
+
+def test_keywords_beside_a_reference_apply_with_it(ask, model):
+    schema = {
+        "$ref": "#/$defs/A",
+        "required": ["b"],
+        "$defs": {"A": {"type": "object", "required": ["a"]}},
+    }
+    model.script = '<answer>{"b": 1}</answer>'
+
+    reply = ask(
+        response_format={"type": "json_schema", "json_schema": {"name": "A", "schema": schema}}
+    )
+
+    assert reply.choices[0].message.content is None
 
 
 def connect(url, text, **fields):

@@ -17,6 +17,7 @@ from asynctree._config import read_config
 from tests.support.charts import bar_chart
 from tests.support.server import Say, Server, error
 
+CHART = bar_chart()
 SECRET = "sk-0123456789abcdefSECRET"
 
 
@@ -31,7 +32,6 @@ def doubling(seen):
 class Project:
     def __init__(self, path, server):
         self.path, self.server = path, server
-        (path / "chart.png").write_bytes(bar_chart())
         self.configure(small=1)
         self.ask(25)
 
@@ -45,11 +45,18 @@ class Project:
         ]
         (self.path / "team.toml").write_text("\n".join([top, *agents]), encoding="utf-8")
 
-    def ask(self, count):
-        rows = (
-            {"id": n, "image": "chart.png", "question": f"What is twice {n}?", "answer": 2 * n}
+    def ask(self, count, an_image=1):
+        rows = [
+            {
+                "id": n,
+                "image": f"{n // an_image}.png",
+                "question": f"What is twice {n}?",
+                "answer": 2 * n,
+            }
             for n in range(count)
-        )
+        ]
+        for row in rows:
+            (self.path / row["image"]).write_bytes(CHART)
         (self.path / "q.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
     def tune(self, flags="", out="tuned.toml"):
@@ -119,6 +126,7 @@ async def test_the_tuned_config_gives_a_probability_and_accepts(cascade):
         {"instructions": "Answer in French."},
         {"history": [("What is twice 2?", "4")]},
         {"answer_type": FreeText},
+        {"choices": ["2002", "7"]},
     ],
     ids=lambda options: next(iter(options)),
 )
@@ -212,7 +220,7 @@ def test_a_question_whose_calls_fail_is_left_out_and_tried_again(project):
 def test_an_agent_that_does_not_work_ends_it(project):
     project.configure(small=1, large=2)
     project.server.script = lambda s: error(401) if s.body["model"] == "large" else doubling(s)
-    with pytest.raises(ProviderError, match="too many to tune on the rest"):
+    with pytest.raises(ProviderError, match=r"too many to tune on the rest.* large"):
         project.tune()
     assert not project.tuned.exists()
 
@@ -254,6 +262,52 @@ def test_a_variant_can_win_and_its_paths_follow_the_config(project):
     table = tomllib.loads(written.read_text("utf-8"))
     assert Path(table["cache"]["dir"]) == Path("../replies")
     assert asyncio.run(project.solve(4, Solver(written))).answer == "8"
+
+    (project.path / "other.py").write_text(OWN.replace("2 *", "3 *"))
+    written.write_text(written.read_text("utf-8").replace("own.py", "other.py"), "utf-8")
+    with pytest.raises(ConfigError, match=r"\(strategy\)"):
+        Solver(written)
+
+
+def test_a_key_among_a_strategys_options_is_not_written(project):
+    (project.path / "own.py").write_text(f"{OWN}\n    api_key: str = ''")
+    project.configure(f'[strategy]\nimport = "own.py:Own"\napi_key = "{SECRET}"', small=1)
+
+    assert "Copy `api_key`" in project.tune()
+
+    for name in ("tuned.toml", "tuned.html", "tuned.run/run.json"):
+        assert SECRET not in (project.path / name).read_text("utf-8")
+
+
+def test_the_plan_fits_the_configs_budget(project):
+    project.configure("[budget]\nsamples = 2", small=1, large=50)
+    project.ask(40)
+
+    assert "call to large is enough" in project.tune()
+
+
+def test_questions_about_one_image_are_one_piece_of_evidence(project):
+    project.configure(large=1)
+    project.ask(60, an_image=4)
+    with pytest.raises(ConfigError, match=r"23 different images.* 60 about 15"):
+        project.tune("--max-error 0.25")
+
+    project.ask(92, an_image=4)  # 10 images are held out, and one wrong answer in 10 is too many
+    project.server.script = lambda s: Say("The answer is 1.") if is_wrong(s) else doubling(s)
+
+    def is_wrong(seen):
+        return int(re.search(r"twice (\d+)", seen.text)[1]) // 4 % 8 == 0
+
+    printed = project.tune("--max-error 0.25")
+    assert "52 questions choose the plan, and 40 test it" in printed
+    assert "No threshold passed" in printed
+
+
+@pytest.mark.parametrize("name", ["tuned.toml", "tuned.html"])
+def test_another_file_of_the_same_name_is_kept(project, name):
+    (project.path / name).write_text("mine")
+    with pytest.raises(ConfigError, match=f"overwrite .*{name}"):
+        project.tune()
 
 
 @pytest.mark.parametrize(

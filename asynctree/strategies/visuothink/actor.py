@@ -1,6 +1,6 @@
 """Thought, action and observation: grow chains in which a model acts and sees what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..._calls.call import Call, Sample
@@ -112,8 +112,8 @@ class Actor:
     async def _play(self, asks: Sequence[tuple[Turn, Ask]]) -> None:
         await self._take([turn for turn, _ in asks], await self._draw(asks))
 
-    async def _draw(self, asks: Sequence[tuple[Turn, Ask]]) -> list[Drawn]:
-        return await self.run.draw([for_answer(self.run, ask) for _, ask in asks])
+    def _draw(self, asks: Sequence[tuple[Turn, Ask]]) -> Awaitable[list[Drawn]]:
+        return self.run.draw([for_answer(self.run, ask) for _, ask in asks])
 
     async def _take(self, turns: Sequence[Turn], results: Sequence[Drawn]) -> list[Turn]:
         """Read the replies to `turns`, and carry out their actions. Gives the turns that go on."""

@@ -1,11 +1,11 @@
-"""What tells a strategy from others in a run's folder, down to the user's own code."""
+"""What tells a strategy from others in a stored run or a calibration, down to its own code."""
 
 import inspect
 from contextlib import suppress
 from typing import Any
 
-from .._settings import digest
-from ..strategies import Strategy
+from .._settings import digest, is_secret
+from ..search.strategy import Strategy
 
 _NOT_THE_USERS = ("asynctree", "pydantic", "builtins", "abc", "typing")
 _PLAIN = (str, int, float)
@@ -18,11 +18,13 @@ def identity(strategy: Strategy) -> Any:
     own = [kind for kind in kinds if kind.__module__.partition(".")[0] not in _NOT_THE_USERS]
     functions = [reward, *(value for kind in own for value in vars(kind).values())]
     sources = [_source(one) for one in functions if inspect.isfunction(one)]
+    options = strategy.identity().items()
+    settings = {name: digest(one) if is_secret(name, one) else one for name, one in options}
     if not sources:
-        return strategy.identity()
+        return settings
     fields = type(strategy).model_fields.items()
     defaults = {name: one.default for name, one in fields if isinstance(one.default, _PLAIN)}
-    return strategy.identity() | {"code": digest(sources, defaults)}
+    return settings | {"code": digest(sources, defaults)}
 
 
 def _source(function: Any) -> str:
