@@ -83,6 +83,7 @@ class Prompts(Settings):
     useful: str = "Are these steps useful for the question? Reply Yes or No."
     correct: str = "Is the last answer correct? Reply Yes or No."
     shows: str = "Does this image show everything that the question needs? Reply Yes or No."
+    title: str = "What is the title of this chart?"
     shows_part: str = "Does this page show any part of what the question needs? Reply Yes or No."
     continues: str = (
         "Does the table, list or passage that the question asks for run on from the first of these "

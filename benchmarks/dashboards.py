@@ -1,6 +1,6 @@
 """Questions about pages of 3 to 6 ChartQA charts, with the local model. Run it again to resume.
 
-    python -m benchmarks.dashboards DATA --pages 10
+    python -m benchmarks.dashboards DATA --pages 11
 
 The charts and their questions are ChartQA's augmented ones, whose wording names their subject. Each
 page also gets three questions that compare two of its charts.
@@ -55,7 +55,11 @@ def comparisons(items):
 
 async def measure(all_pages, benchmark, out):
     done = {(one["id"], one["setup"]) for one in read(out)}
-    solvers = {name: Solver(model=model, strategy=one) for name, (one, model) in SETUPS.items()}
+    cache = out.with_suffix("")  # so samples are counted: each would be one request without it
+    solvers = {
+        name: Solver(model=model, strategy=one, cache=cache)
+        for name, (one, model) in SETUPS.items()
+    }
     for page, questions in all_pages:
         picture = load_picture(page)
         for name, solver in solvers.items():
@@ -70,14 +74,14 @@ async def answer(solver, picture, item, box, benchmark):
     try:
         result = await solver.solve(picture, item.question)
     except NoAnswerError as error:
-        return {"right": False, "placed": False, "requests": error.usage.requests}
+        return {"right": False, "placed": False, "requests": error.usage.samples}
     left, top, right, bottom = result.source.box if result.source else (0, 0, 0, 0)
     x, y = (left + right) / 2, (top + bottom) / 2
     return {
         "answer": result.answer,
         "right": benchmark.rule(item, result.answer),
         "placed": bool(box and box[0] < x < box[2] and box[1] < y < box[3]),
-        "requests": result.usage.requests,
+        "requests": result.usage.samples,
     }
 
 
@@ -100,7 +104,7 @@ def report(out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--pages", type=int, default=10)
+    parser.add_argument("--pages", type=int, default=11)
     parser.add_argument("--out", type=Path, default=Path("runs/dashboards.jsonl"))
     parser.add_argument("--tune", action="store_true")
     args = parser.parse_args()

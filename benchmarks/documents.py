@@ -50,7 +50,7 @@ asyncio.run(main(*sys.argv[1:]))
 
 async def measure(copy, seeds, out):
     done = {(one["seed"], one["index"]) for one in read(out)}
-    solver = Solver(model="local")
+    solver = Solver(model="local", cache=out.with_suffix(""))
     for seed in seeds:
         pdf, questions = report(seed)
         pdf = scanned(pdf, seed) if copy == "scanned" else pdf
@@ -78,7 +78,7 @@ async def answer(solver, pdf, asked):
         "page": page,
         "confidence": confidence,
         "pages": len({node.source.page for node in outcome.tree.nodes if node.source}),
-        "requests": outcome.usage.requests,
+        "requests": outcome.usage.samples,  # one each, without the cache
         "seconds": time.process_time() - start,
     }
 

@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import PositiveInt
 
 from .._tree import Node, Source
+from ..search._titles import weigh_by_title
 from ..search.rewards import Verdict, score
 from ..search.run import Run, Tally
 from ..search.steps import Branch, finish
@@ -29,8 +30,8 @@ class Zoom(Strategy):
     """Splits an image along its gaps, asks about the parts, and trusts the one that fits best.
 
     A part's score is its answer's likelihood, times the judge's Yes to whether it shows what the
-    question needs. The whole image is a candidate too. For a record or free text, only the verdict
-    counts, and one view is asked.
+    question needs. Where that leaves doubt, the parts' titles are read. The whole image is a
+    candidate too. For a record or free text, only the verdict counts, and one view is asked.
 
     Attributes:
         views: The most parts that are looked at.
@@ -43,8 +44,8 @@ class Zoom(Strategy):
     views: PositiveInt = 18
 
     def max_samples(self, agents: int) -> int:
-        # An answer, and a verdict that may be asked again in words.
-        return 3 * (1 + self.views) + _FINALISTS * _MORE_SAMPLES
+        # An answer, a verdict that may be asked again in words, and a part's title.
+        return 3 + 4 * self.views + _FINALISTS * _MORE_SAMPLES
 
     async def search(self, run: Run) -> None:
         await self.explore(run, await survey(run))
@@ -80,11 +81,12 @@ class Zoom(Strategy):
             views = await add_views(run, parent, list(groups)[: self.views - visited])
             await self._visit(run, views if visited else [whole, *views])
             visited += len(views)
-            for view, source in zip(views, groups, strict=False):
-                if len(groups[source]) > 1:
-                    inside[view.id] = groups[source]
-                else:
-                    panels.append(view)
+            parts = dict(zip((view.id for view in views), groups.values(), strict=False))
+            inside |= {id: own for id, own in parts.items() if len(own) > 1}
+            single = [view for view in views if view.id not in inside]
+            if found.panels and _is_in_doubt(run, [whole, *views]):
+                await weigh_by_title(run, single)
+            panels += single
         if not run.task.reader.is_long:
             await self._sample_finalists(run)
 
@@ -149,6 +151,11 @@ def best_view(run: Run) -> Node:
         return chosen.confidence * _fit(view) if chosen else -1
 
     return max(_views(run), key=merit, default=run.tree.root)
+
+
+def _is_in_doubt(run: Run, views: Sequence[Node]) -> bool:
+    """A long answer is never narrowed by a title, which only the top of a table has."""
+    return not run.task.reader.is_long and sum(_fit(one) >= _CLEAR_YES for one in views) != 1
 
 
 def _uncut(run: Run) -> Node:

@@ -76,6 +76,22 @@ async def test_without_logprobs_verdicts_and_agreement_find_it(strategy):
     assert overlap(result.source.box, box) > 0.7
 
 
+@pytest.mark.parametrize(("yes", "titles_read"), [(0.1, 2), (0.9, 0)])
+async def test_titles_are_read_where_the_judge_cannot_tell_panels_apart(yes, titles_read):
+    def reply(request):
+        if "title" in request.text:
+            return "Ferry passengers" if is_close(request) else "Museum visitors"
+        is_part = max(request.pictures[0].size) <= 1024
+        return Completion("42" if is_close(request) else "7", logprob=-0.01 if is_part else -3)
+
+    model = FakeProvider(reply, verdicts=lambda one: yes if is_close(one) else 0.2, profile=SMALL)
+
+    result = await solve(page()[0], "How many passengers took a ferry?", model=model)
+
+    assert (result.answer, result.confidence > 0.5) == ("42", True)
+    assert sum("title" in one.text for one in model.requests) == titles_read
+
+
 async def test_a_question_about_several_panels_is_answered_from_the_whole():
     def is_whole(request):
         return request.pictures[0].size[0] > 1024
