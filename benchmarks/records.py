@@ -20,7 +20,7 @@ from asynctree import Agent, NoAnswerError, Profile, Solver
 from asynctree._answers.cells import dotted, key
 from asynctree._answers.consensus import MISSING, paired
 from asynctree._evaluation.stats import Calibration
-from asynctree.strategies import Auto, Direct, Vote
+from asynctree.strategies import Auto, Vote
 from asynctree.testing import FakeProvider
 from tests.support.charts import one_bar
 
@@ -143,7 +143,7 @@ def main():
     if args.model == "scripted":
         asyncio.run(measure(scripted_tables(args.tables or 500), list[Quarters], SETUPS))
     else:
-        setups = {"`direct`": Direct(), **SETUPS}
+        setups = {name: one for name, one in SETUPS.items() if isinstance(one, Vote)}
         asyncio.run(measure(drawn_charts(args.tables or 30), list[Sales], setups, args.cache))
 
 
