@@ -86,6 +86,12 @@ class Choice:
         return _best(self.candidates, self.unit)
 
     @property
+    def is_for_its_confidence(self) -> bool:
+        """Whether a cheaper candidate was passed over, since it would accept fewer answers."""
+        least = min(one.cost[self.unit] for one in self.close)
+        return self.chosen.cost[self.unit] > _ABOUT_AS_CHEAP * least
+
+    @property
     def best_single(self) -> Candidate:
         return _best([one for one in self.candidates if one.is_one_call], self.unit)
 

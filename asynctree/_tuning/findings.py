@@ -47,6 +47,9 @@ def _stage(stage: Stage) -> str:
 
 def _plan(tuned: Tuned) -> str:
     chosen = tuned.fit.choice.chosen
+    if tuned.fit.choice.is_for_its_confidence:
+        cause = "Cheaper plans are about as accurate, but would have fewer answers accepted."
+        return f"The plan: ask {describe(chosen.plan)}. {cause}"
     if isinstance(chosen.plan, str):
         return f"Keep {describe(chosen.plan)}: no cheaper plan came within noise of the best."
     if chosen.is_one_call:

@@ -73,7 +73,8 @@ async def test_a_promise_prefers_a_plan_that_can_tell_when_it_is_wrong(chart):
 
     questions = await drawn(Solver(model=FakeProvider(reply)), chart, 40)
     assert (await choose(questions)).chosen.is_one_call
-    assert (await choose(questions, Promise(0.1))).chosen.cost.calls == 2
+    choice = await choose(questions, Promise(0.1))
+    assert (choice.chosen.cost.calls, choice.is_for_its_confidence) == (2, True)
 
 
 def sample(draw, count):
