@@ -1,5 +1,7 @@
 """What a search reports while it runs. Each event holds a copy of its node as it stood."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A question and its options, as the user gives them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict

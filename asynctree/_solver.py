@@ -1,5 +1,7 @@
 """The Solver: connections, limits and a cache that all of its questions share."""
 
+from __future__ import annotations
+
 import asyncio
 import math
 import os
@@ -7,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import aclosing, nullcontext
-from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, Unpack, overload
 
 import anyio
 
@@ -37,7 +39,7 @@ from .strategies.named import StrategyLike
 
 T = TypeVar("T")
 
-Outcome = Result[Any] | AsyncTreeError
+Outcome: TypeAlias = "Result[Any] | AsyncTreeError"  # subscripting it would build a schema
 
 
 class Solver:

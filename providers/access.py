@@ -34,6 +34,7 @@ class Access:
             url = agent.base_url[0] if agent.base_url else self._default_url()
         parts = urlsplit(url)
         self.url = public_url(url)
+        self.is_secure = not self.url.lower().startswith("http:")
         self.query = dict(parse_qsl(parts.query))
         self._host = re.escape(parts.hostname or "localhost")
         self._password = unquote(parts.password or "")

@@ -67,7 +67,7 @@ class HttpProvider(ABC):
     async def send(self, url: str, fields: dict[str, Any], pictures: list[Picture]) -> "Response":
         """One HTTP request, with a picture for each `IMAGE_DATA`. No fields make it a GET."""
         await self._access.sign()  # a missing key is an error before anything is loaded
-        await _imports(self.api.sdk).get()
+        await _loading(self.api.sdk, self._access.is_secure).get()
         connection = await self._connections.get()
         try:
             with anyio.fail_after(self.agent.timeout):
@@ -118,9 +118,15 @@ class HttpProvider(ABC):
 
 
 @cache
-def _imports(sdk: str) -> Once[object]:
-    """They are too slow for the event loop, and a replay needs none of them."""
-    return Once(lambda: [importlib.import_module(one, __package__) for one in (sdk, ".borrowed")])
+def _loading(sdk: str, is_secure: bool) -> Once[object]:
+    """What is too slow for the event loop. A replay needs none of it."""
+
+    def load() -> object:
+        for name in (sdk, ".borrowed"):
+            importlib.import_module(name, __package__)
+        return importlib.import_module(".transport", __package__).tls(is_secure)
+
+    return Once(load)
 
 
 def count(usage: Any, *path: str) -> int | None:

@@ -1,8 +1,9 @@
 """An SDK's client, and the HTTP client under it. Import this in a thread: it is slow."""
 
 import importlib
+import ssl
 from abc import ABC, abstractmethod
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -19,7 +20,6 @@ from .services import Api
 CONNECT_SECONDS = 10.0
 
 _NO_KEY = "unused"  # keeps an SDK from looking for one; ours is added where it cannot log it
-_TLS = httpx2.create_ssl_context()
 _TIMEOUT = {"connect": CONNECT_SECONDS, "read": None, "write": None, "pool": None}
 _PLAIN_HEADERS = {
     "accept": "application/json",
@@ -27,6 +27,12 @@ _PLAIN_HEADERS = {
     "content-type": "application/json",
     "user-agent": "asynctree",
 }
+
+
+@cache
+def tls(is_secure: bool) -> ssl.SSLContext:
+    """Loading the authorities is slow, and plain HTTP needs none."""
+    return httpx2.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Channel(ABC):
@@ -131,7 +137,7 @@ class _Lanes(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         if not self._idle:
-            self._lanes.append(httpx2.AsyncClient(verify=_TLS))
+            self._lanes.append(httpx2.AsyncClient(verify=tls(self._access.is_secure)))
             self._idle.append(self._lanes[-1])
         lane = self._idle.pop()
         try:

@@ -13,9 +13,8 @@ Json = Any
 Path = tuple[str | int, ...]
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,60})(?:\.\d{1,60})?")
-_WORD = re.compile(
-    r"[\u0e00-\u0e7f\u2e80-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d\u0e00-\u0e7f\u2e80-\u9fff]+"
-)
+# Slow to compile, so that waits for its first use.
+_WORD = r"[\u0e00-\u0e7f\u2e80-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d\u0e00-\u0e7f\u2e80-\u9fff]+"
 _PROSE_WORDS = 12
 _MISREAD = 0.75
 
@@ -106,7 +105,7 @@ def _key(cell: Json) -> str:
 
 @lru_cache(maxsize=256)
 def _words(text: str) -> Counter[str]:
-    return Counter(_WORD.findall(text.casefold()))
+    return Counter(re.findall(_WORD, text.casefold()))
 
 
 def _figures(text: str) -> Counter[str]:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
-import tenacity
 
 from ..errors import ProviderError
 from .agent import Agent
@@ -38,6 +37,8 @@ def backoff(agent: Agent, failures: int) -> float:
 
 async def retry_after(first: ProviderError, attempt: Callable[[], Awaitable[T]], agent: Agent) -> T:
     """Go on from a `first` try that failed. Each other replica adds a try that needs no wait."""
+    import tenacity  # most processes never need it
+
     spares = max(len(agent.base_url) - 1, 0)
     errors: list[ProviderError] = []
 

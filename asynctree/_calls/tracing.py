@@ -1,5 +1,7 @@
 """OpenTelemetry spans for a question, its requests and its tools, by the GenAI conventions."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
@@ -24,7 +26,7 @@ Attributes = dict[str, Any]
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _FINISH_REASONS = {"refusal": "content_filter", "broken": "error"}
 
-_tracer: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
+_tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 """Set during a question, if the app traces."""
 
 
@@ -100,7 +102,7 @@ def tool_span(name: str, arguments: Any) -> Iterator[Callable[[str], None]]:
         yield lambda text: found.update(_content("gen_ai.tool.call.result", text))
 
 
-def _apps_tracer() -> "Tracer | None":
+def _apps_tracer() -> Tracer | None:
     if "opentelemetry.trace" not in sys.modules:  # then nobody has set one, so do not load it
         return None
     from opentelemetry import trace
@@ -112,7 +114,7 @@ def _apps_tracer() -> "Tracer | None":
 
 @contextmanager
 def _span(
-    tracer: "Tracer | None", operation: str, subject: str, asked: Attributes
+    tracer: Tracer | None, operation: str, subject: str, asked: Attributes
 ) -> Iterator[Attributes]:
     """Gives a dict for what is found out. An error's message stays out: it may quote a prompt."""
     found: Attributes = {}

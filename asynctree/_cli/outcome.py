@@ -1,5 +1,7 @@
 """Print a result: laid out for a terminal, or as plain lines for a pipe."""
 
+from __future__ import annotations
+
 import json
 from textwrap import indent
 from typing import Any

@@ -1,5 +1,7 @@
 """`asynctree solve`: answer one question, and show the search."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import re

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _UNSPACED = r"\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai, Khmer, Chinese...
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"  # slow to compile, so that waits for its first use
 _SILENT = re.compile("[\u0300-\u036f\u00ad\u0002\ufffe]")  # accents, and pdfium's line-end hyphens
 _LISTED_PAGE = re.compile(r"(?m)[^\W\d]  (?:\d{4}  )?(\d{1,3}) $")
 _ENDING = re.compile(r"(?<=[a-z]{4})(?:ies|ing|ed|es|s|e|y)$|(?<=[a-z]{3})s$")
@@ -36,7 +36,7 @@ class Match(NamedTuple):
 def searchable(text: str) -> str:
     """Its lines' telling words, without case, accents or endings, and with a space on each side."""
     plain = _SILENT.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return "\n".join("".join(map(_stem, _WORD.findall(line))) for line in plain.splitlines())
+    return "\n".join("".join(map(_stem, re.findall(_WORD, line))) for line in plain.splitlines())
 
 
 def terms(question: str) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """What happens around a strategy's search: the clock, the journal, a last resort and the result."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import AsyncIterator
