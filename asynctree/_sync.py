@@ -1,5 +1,7 @@
 """`solve_sync`. Its searches run on a background loop, which keeps the connections open."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import threading

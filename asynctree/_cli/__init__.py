@@ -1,5 +1,6 @@
 """The `asynctree` command."""
 
+import gc
 import io
 import sys
 from importlib.metadata import version
@@ -45,6 +46,7 @@ def _common(
 
 def main() -> None:
     """Run a command. Bad input exits with 2, as a bad flag does, and other failures with 1."""
+    gc.set_threshold(10_000)  # or a tenth of the start goes on scanning the SDK's classes
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model may write any character
     try:
