@@ -1,8 +1,11 @@
 """What the HTTP adapters share: a connection for each loop, and the checks on a reply."""
 
+import gc
 import importlib
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -122,11 +125,24 @@ def _loading(sdk: str, is_secure: bool) -> Once[object]:
     """What is too slow for the event loop. A replay needs none of it."""
 
     def load() -> object:
-        for name in (sdk, ".borrowed"):
-            importlib.import_module(name, __package__)
+        with _collector_paused():
+            for name in (sdk, ".borrowed"):
+                importlib.import_module(name, __package__)
         return importlib.import_module(".transport", __package__).tls(is_secure)
 
     return Once(load)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An SDK defines thousands of classes, which would be scanned many times as it loads."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def count(usage: Any, *path: str) -> int | None:

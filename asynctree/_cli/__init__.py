@@ -1,5 +1,6 @@
 """The `asynctree` command."""
 
+import atexit
 import gc
 import io
 import sys
@@ -46,7 +47,7 @@ def _common(
 
 def main() -> None:
     """Run a command. Bad input exits with 2, as a bad flag does, and other failures with 1."""
-    gc.set_threshold(10_000)  # or a tenth of the start goes on scanning the SDK's classes
+    atexit.register(gc.freeze)  # or the exit would scan all of the SDK's classes
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model may write any character
     try:
