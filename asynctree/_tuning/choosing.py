@@ -18,6 +18,7 @@ from .replies import Cost, Replies, Trial
 FOLDS = 5
 
 _STANDARD_ERRORS_IN_AN_INTERVAL = 2 * 1.96
+_MOST_GIVEN_UP = 0.02  # with few labels, even a far worse plan is within noise
 _ABOUT_AS_CHEAP = 1.25  # a smaller saving is not worth even a doubtful loss of accuracy
 _ACCEPTS_ABOUT_AS_MANY = 0.8
 _SELDOM = 0.02
@@ -62,10 +63,11 @@ class Candidate:
         return paired
 
     def is_within_noise_of(self, best: "Candidate") -> bool:
-        """No more than one standard error behind, question by question."""
+        """No more than one standard error behind, question by question, and two points."""
         paired = self.against(best)
         low, high = paired.interval()
-        return -paired.difference <= (high - low) / _STANDARD_ERRORS_IN_AN_INTERVAL
+        noise = (high - low) / _STANDARD_ERRORS_IN_AN_INTERVAL
+        return -paired.difference <= min(noise, _MOST_GIVEN_UP)
 
 
 @dataclass(frozen=True)
