@@ -29,7 +29,8 @@ def describe(plan: Plan | str) -> str:
 
 
 def price(cost: Cost) -> str:
-    calls = "1 call" if cost.calls == 1 else f"{cost.calls:,.1f} calls".replace(".0 ", " ")
+    count = f"{cost.calls:,.1f}".removesuffix(".0")
+    calls = "1 call" if count == "1" else f"{count} calls"
     if cost.dollars > 0:
         return f"{calls} and {dollars(cost.dollars)}"
     return f"{calls} and {cost.tokens:,.0f} tokens" if cost.tokens else calls
