@@ -103,7 +103,7 @@ def _page_numbers(options: Options) -> range | set[int]:
         return range(1, MAX_PAGES + 1)
     if isinstance(pages, range) and pages and min(pages[0], pages[-1]) > 0:
         return pages
-    numbers = pages if isinstance(pages, list | tuple | set) else [pages]
+    numbers: Any = pages if isinstance(pages, list | tuple | set) else [pages]
     if not (numbers and all(type(one) is int and one > 0 for one in numbers)):
         raise ConfigError("`pages` must be a page number, or a list or range of them, from 1 up.")
     return set(numbers)

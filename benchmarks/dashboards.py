@@ -13,21 +13,31 @@ import random
 from itertools import combinations, islice
 from pathlib import Path
 from statistics import fmean
+from unittest.mock import patch
 
 from asynctree import Agent, NoAnswerError, Solver
 from asynctree._evaluation.catalog import load
 from asynctree._evaluation.items import Item
 from asynctree._evaluation.rules import number
 from asynctree.images import load_picture
+from asynctree.strategies import Zoom
 
 from .chartqa import TUNING, read
 from .pages import STYLES, lay_out
 from .simulated import difference, row, table
 
+
+class Untitled(Zoom):
+    async def search(self, run):
+        with patch("asynctree.strategies.zoom._is_in_doubt", return_value=False):
+            await super().search(run)
+
+
 SHARPER = Agent(model="local", options={"longest_edge": 2048})
 SETUPS = {
     "direct": ("direct", "local"),
     "direct at 2,048 pixels": ("direct", SHARPER),
+    "zoom without titles": (Untitled(), "local"),
     "zoom": ("zoom", "local"),
     "auto": ("auto", "local"),
 }

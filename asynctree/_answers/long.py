@@ -166,7 +166,7 @@ def _were_said(numbers: Sequence[Json], reply: str) -> bool:
     """Zero is what a model writes where a schema demands a number that it lacks."""
     said = _NUMERAL.findall(reply)
     has_zero = any(all(int(digit) == 0 for digit in one if digit.isdecimal()) for one in said)
-    if not said or (0 in map(amount, numbers) and not has_zero):
+    if not said or (not all(map(amount, numbers)) and not has_zero):
         return False
     return not has_new_digits([str(one).partition("e")[0] for one in numbers], reply)
 

@@ -35,7 +35,9 @@ class _Packed(torch.nn.Module):
         super().__init__()
         self._weight = _onednn._reorder_linear_weight(linear.weight.detach(), None)
         self._bias = linear.bias
-        self._then = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        self._then: tuple[str, list[float], str] = (
+            ("gelu", [], "tanh") if gelu else ("none", [], "")
+        )
 
     def forward(self, states: torch.Tensor) -> Any:
         return _onednn._linear_pointwise(states, self._weight, self._bias, *self._then)
