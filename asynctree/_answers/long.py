@@ -141,6 +141,7 @@ def _json_in(reply: str) -> str:
     if len({"".join(one.split()) for one in found}) != 1:
         raise ValueError("the reply holds several" if found else "the reply holds none")
     text = found[-1].removeprefix("<answer>").lstrip()  # a prefilled tag is often left open
+    text = text.removesuffix(".")  # small models end JSON as they would a sentence
     opening = _JSON_LINE.search(text)
     return text[opening.start() :] if opening else text
 

@@ -98,6 +98,7 @@ async def test_the_value_has_the_type(chart, answer_type, said, value):
     "reply",
     [
         JSON,
+        f"{JSON}.",
         f"Two regions [see the legend].\n{JSON}",
         f"Here it is:\n```json\n{JSON}\n```\nAnything else?",
         f"<answer>\r\n```json\r\n{JSON}\r\n```\r\n</answer>",
@@ -121,6 +122,7 @@ async def test_json_is_found_as_models_write_it(chart, reply):
         (Row, '{"region": "\\ud800", "sales": 1}', "not valid"),
         (list[int], "[1]</answer> or <answer>[2]", "several"),
         (list[list[int]], "[[1, 2], [3, 4]", "not valid"),
+        (list[int], "[1, 2]...", "not valid"),
         (list, "[" * 40 + "]" * 40, "nested"),
         (list, "[" * 50_000, "too large"),
         (list[dt.datetime], "[2024]", "date"),
