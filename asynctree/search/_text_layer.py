@@ -23,12 +23,17 @@ class TextLayer:
     """Those with no text to go by."""
 
 
+def wanted_terms(task: Task) -> dict[str, float]:
+    """The question's words, and less so the last one's, since a follow-up omits its subject."""
+    earlier = terms(task.background.history[-1].question) if task.background.history else {}
+    wanted = {term: _EARLIER_WEIGHT * weight for term, weight in earlier.items()}
+    return wanted | terms(task.question)
+
+
 async def read_text(run: Run) -> TextLayer:
     """That is recorded, since another pdfium may read a page's text differently."""
     task = run.task
-    earlier = terms(task.background.history[-1].question) if task.background.history else {}
-    wanted = {term: _EARLIER_WEIGHT * weight for term, weight in earlier.items()}
-    wanted |= terms(task.question)
+    wanted = wanted_terms(task)
     request = {"text of": task.document_keys, "terms": wanted, "named": pages_named(task.question)}
     (found,) = await run.observe([(request, partial(_search, task, wanted))])
     if not found:

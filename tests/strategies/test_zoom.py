@@ -92,6 +92,21 @@ async def test_titles_are_read_where_the_judge_cannot_tell_panels_apart(yes, tit
     assert sum("title" in one.text for one in model.requests) == titles_read
 
 
+async def test_a_follow_up_finds_its_panel_by_the_earlier_question():
+    def reply(request):
+        if "title" in request.text:
+            return "Ferry passengers" if is_close(request) else "Museum visitors"
+        is_part = max(request.pictures[0].size) <= 1024
+        return Completion("42" if is_close(request) else "7", logprob=-0.01 if is_part else -3)
+
+    model = FakeProvider(reply, verdicts=lambda one: 0.4 if is_close(one) else 0.6, profile=SMALL)
+    history = [("How many passengers took a ferry in 2020?", "40")]
+
+    result = await solve(page()[0], "And in 2022?", model=model, history=history)
+
+    assert result.answer == "42"
+
+
 async def test_a_question_about_several_panels_is_answered_from_the_whole():
     def is_whole(request):
         return request.pictures[0].size[0] > 1024
