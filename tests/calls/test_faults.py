@@ -242,7 +242,10 @@ async def test_votes_survive_three_failures_in_ten(charts, n):
             results = [result async for _, result in solver.solve_many(questions)]
     assert {result.answer for result in results} == {"42"}
     assert sum(result.usage.samples for result in results) >= 0.98 * 480
-    assert sum(result.usage.requests for result in results) == server.count > 480 / n
+    assert server.count > 480 / n
+    # On a busy machine a slow request gets a copy, which counts even if it is aborted on its way.
+    unseen = sum(result.usage.requests for result in results) - server.count
+    assert 0 <= unseen <= 0.04 * 480 / n
 
 
 @pytest.mark.parametrize("fault", ["gone", error(401), error(500), RESET])
