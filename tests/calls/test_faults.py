@@ -234,7 +234,9 @@ async def test_a_failed_sample_costs_one_candidate(server, chart):
 
 
 @pytest.mark.parametrize("n", [8, 1])
-async def test_votes_survive_three_failures_in_ten(charts, n):
+async def test_votes_survive_three_failures_in_ten(charts, n, monkeypatch):
+    # On a busy machine a slow request would get a copy, which counts even if it never arrives.
+    monkeypatch.setattr("asynctree._calls.copies._LEAST_SECONDS", 60)
     questions = [Question(charts[number % 24], f"Number {number}?") for number in range(60)]
     with Server(flaky(0.3), keep=False) as server:
         agent = server.agent(profile={"n": n})
@@ -242,10 +244,7 @@ async def test_votes_survive_three_failures_in_ten(charts, n):
             results = [result async for _, result in solver.solve_many(questions)]
     assert {result.answer for result in results} == {"42"}
     assert sum(result.usage.samples for result in results) >= 0.98 * 480
-    assert server.count > 480 / n
-    # On a busy machine a slow request gets a copy, which counts even if it is aborted on its way.
-    unseen = sum(result.usage.requests for result in results) - server.count
-    assert 0 <= unseen <= 0.04 * 480 / n
+    assert sum(result.usage.requests for result in results) == server.count > 480 / n
 
 
 @pytest.mark.parametrize("fault", ["gone", error(401), error(500), RESET])
