@@ -19,6 +19,10 @@ _PROSE_WORDS = 12
 _MISREAD = 0.75
 
 
+class Series(list[Json]):
+    """A list whose type gives each place a meaning, as a tuple's does."""
+
+
 def written(record: Json) -> str:
     return json.dumps(record, ensure_ascii=False, allow_nan=False)
 

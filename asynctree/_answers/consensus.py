@@ -61,7 +61,7 @@ def paired(
     """
     if not (parts(record) or parts(other)):
         yield path, record, other
-    elif not (parts(record) and parts(other) and type(record) is type(other)):
+    elif not (parts(record) and parts(other) and _structure(record) == _structure(other)):
         if record is not MISSING:
             yield from ((place, cell, MISSING) for place, cell in leaves(record, path))
         if other is not MISSING:
@@ -148,7 +148,7 @@ class Poll:
 
 
 def _structure(value: Json) -> str:
-    return type(value).__name__ if isinstance(value, list | dict) else "cell"
+    return "list" if isinstance(value, list) else "dict" if isinstance(value, dict) else "cell"
 
 
 def _differ_in_order_alone(values: Sequence[Json]) -> bool:

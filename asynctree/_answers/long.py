@@ -10,7 +10,7 @@ from .cells import Json, amount, leaves, parts, written
 from .consensus import Poll, Vote, merge
 from .markup import without_thinking
 from .reader import Reader, has_new_digits
-from .schemas import closed, enforceable, opening
+from .schemas import closed, enforceable, opening, with_series
 from .shapes import Schema, Shape
 from .statement import has_content, is_refusal, tagged
 
@@ -121,7 +121,8 @@ class RecordReader(LongReader):
         return closed({"answer": {"anyOf": [*options, {"type": "null"}]}})
 
     def data(self, answer: str) -> Json:
-        return json.loads(answer)
+        schema = self._shape.schema
+        return with_series(json.loads(answer), [schema], schema)
 
     def answer(self, data: Json) -> str:
         return written(data)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from .cells import Json, Path, amount, is_text, key, leaves, may_be_misread, parts
+from .cells import Json, Path, Series, amount, is_text, key, leaves, may_be_misread, parts
 
 Group = dict[int, Any]
 """One row or key: its index or name in each sample that holds it."""
@@ -39,12 +39,14 @@ def align(samples: Sequence[Json], *, is_row: bool = False) -> list[Group]:
 
 
 def are_series(samples: Sequence[Json]) -> bool:
-    """Whether these are equally long lists of bare numbers, in an order that means something.
+    """Whether these are equally long lists, in an order that means something.
 
-    A set is always written in rising order.
+    That of a tuple does, and that of bare numbers unless they rise, as a set's are written.
     """
     if not all(isinstance(one, list) and len(one) == len(samples[0]) for one in samples):
         return False
+    if any(isinstance(one, Series) for one in samples):
+        return True
     if any(parts(cell) for one in samples for cell in one):
         return False
     numbers = [[n for cell in one if (n := amount(cell)) is not None] for one in samples]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .cells import written
+from .cells import Json, Series, parts, written
 from .shapes import Schema
 
 _MAX_DEPTH = 8
@@ -33,7 +33,7 @@ class _Walk:
                 yield from self.alternatives(option)
         elif "$ref" in schema:
             group, _, name = schema["$ref"].removeprefix("#/").partition("/")
-            yield from self.alternatives(self._root.get(group, {}).get(name))
+            yield from self.alternatives(parts(self._root.get(group)).get(name))
         elif listed := ([schema["const"]] if "const" in schema else schema.get("enum")):
             for kind in dict.fromkeys(map(type, listed)):
                 values = [value for value in listed if type(value) is kind]
@@ -55,18 +55,43 @@ class _Walk:
             return {"type": kind, "items": self.strict(schema.get("items"), depth + 1)}
         is_closed = schema.get("properties") and not schema.get("additionalProperties")
         if depth < _MAX_DEPTH and kind == "object" and is_closed:
-            parts = schema["properties"].items()
-            return closed({name: self.strict(part, depth + 1) for name, part in parts})
+            fields = schema["properties"].items()
+            return closed({name: self.strict(part, depth + 1) for name, part in fields})
         raise _Unsupported
 
 
 def scalars(schema: Schema) -> list[Schema] | None:
     """The single values that a schema allows, or None if it also allows a structure."""
+    options = _options(schema, schema)
+    return options if options and all(one["type"] in _SCALARS for one in options) else None
+
+
+def with_series(data: Json, schemas: list[Any], root: Schema) -> Json:
+    """The data, in which each list that one of `schemas` makes a tuple is a `Series`."""
+    if not parts(data):
+        return data
+    options = [one for schema in schemas for one in _options(schema, root)][:_MAX_PARTS]
+    inside = {
+        name: with_series(part, [_of_part(one, name) for one in options], root)
+        for name, part in parts(data).items()
+    }
+    if isinstance(data, dict):
+        return inside
+    return (Series if any("prefixItems" in one for one in options) else list)(inside.values())
+
+
+def _of_part(schema: Schema, name: str | int) -> Any:
+    if isinstance(name, str):
+        return schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+    return parts(schema.get("prefixItems")).get(name, schema.get("items"))
+
+
+def _options(schema: Any, root: Schema) -> list[Schema]:
+    """Each thing that `schema` allows, or none if it cannot be followed."""
     try:
-        options = list(_Walk(schema).alternatives(schema))
+        return list(_Walk(root).alternatives(schema))
     except (_Unsupported, RecursionError):
-        return None
-    return options if all(one["type"] in _SCALARS for one in options) else None
+        return []
 
 
 def enforceable(schema: Schema) -> Schema | None:

@@ -15,6 +15,7 @@ from typing import Any
 from pydantic_core import to_json, to_jsonable_python
 
 from .._answers import Reader, canonical, reader_for
+from .._answers.long import RecordReader
 from .._question import MAX_QUESTION
 from ..errors import ConfigError
 from ..images import load_picture
@@ -39,12 +40,13 @@ def own_data(answer_type: Any = None, tolerance: float = 0) -> Benchmark:
         scoring=f"exact match{close}",
         answer_type=answer_type,
     )
-    if reader_for(None, answer_type).form != "record":
+    reader = reader_for(None, answer_type)
+    if not isinstance(reader, RecordReader):
         return benchmark
     return replace(
         benchmark,
-        rule=functools.partial(same_record, tolerance=tolerance),
-        cells=functools.partial(right_cells, tolerance=tolerance),
+        rule=functools.partial(same_record, reader=reader, tolerance=tolerance),
+        cells=functools.partial(right_cells, reader=reader, tolerance=tolerance),
         grading=None,
         scoring=f"exact match of every cell{close}",
     )

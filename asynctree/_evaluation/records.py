@@ -1,26 +1,27 @@
 """Score a record against its label, cell by cell. Rows are matched by label, in any order."""
 
-import json
-
 from .._answers.cells import Json, key, leaves
 from .._answers.consensus import MISSING, paired
+from .._answers.long import RecordReader
 from .items import Item
 from .rules import same_text
 
 
-def right_cells(item: Item, answer: str | None, tolerance: float = 0) -> tuple[int, int]:
+def right_cells(
+    item: Item, answer: str | None, reader: RecordReader, tolerance: float
+) -> tuple[int, int]:
     """How many cells are right, and of how many. One that only the answer has is wrong too."""
-    gold = json.loads(item.gold or "null")
+    gold = reader.data(item.gold or "null")
     if answer is None:
         return 0, sum(1 for _ in leaves(gold))
     verdicts = [
-        _same(ours, label, tolerance) for _, label, ours in paired(gold, json.loads(answer))
+        _same(ours, label, tolerance) for _, label, ours in paired(gold, reader.data(answer))
     ]
     return sum(verdicts), len(verdicts)
 
 
-def same_record(item: Item, answer: str, tolerance: float = 0) -> bool:
-    right, cells = right_cells(item, answer, tolerance)
+def same_record(item: Item, answer: str, reader: RecordReader, tolerance: float) -> bool:
+    right, cells = right_cells(item, answer, reader, tolerance)
     return right == cells
 
 

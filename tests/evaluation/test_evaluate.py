@@ -183,6 +183,12 @@ async def test_a_record_is_scored_cell_by_cell(answer, tolerance, right, cells):
     assert (figures["accuracy"], figures["cells"]) == (right, pytest.approx(cells))
 
 
+@pytest.mark.parametrize(("answer_type", "right"), [(tuple[str, str], 0), (list[str], 1)])
+async def test_a_tuple_in_another_order_is_wrong(answer_type, right):
+    questions, model = rows(["Oslo", "Lima"]), saying('["Lima", "Oslo"]')
+    assert (await direct(questions, model, answer_type=answer_type))["accuracy"] == right
+
+
 @pytest.mark.parametrize("written", [json.dumps, str])
 def test_the_command_takes_records_with_a_schema_file(project, written):
     schema = {"type": "array", "items": Sale.model_json_schema()}

@@ -83,6 +83,11 @@ async def ask(chart, reply, answer_type, **options):
         (Trend | None, "null", None),
         (Annotated[int, Field(gt=0)], "12", 12),
         ({"type": "number"}, "2.5", 2.5),
+        (
+            {"type": "array", "prefixItems": [{"type": "array"}, {"$ref": "#/prefixItems/0"}]},
+            "[[1], [2]]",
+            [[1], [2]],
+        ),
         ({"enum": ["a cat", "a dog"]}, "a dog", "a dog"),
     ],
 )

@@ -91,6 +91,34 @@ async def test_numbers_in_another_order_do_not_agree(chart):
     assert result.fields == pytest.approx({"0": 1 / 3, "1": 1 / 3})
 
 
+class Race(BaseModel):
+    podium: tuple[str, str, str] | None
+
+
+async def test_the_order_of_a_tuple_is_part_of_its_answer(chart):
+    orders = [["A", "B", "C"], ["A", "C", "B"], ["A", "B", "C"]]
+
+    result = await vote(chart, [{"podium": one} for one in orders], Race)
+
+    assert result.value == Race(podium=("A", "B", "C"))
+    assert result.fields == {"podium.0": 3 / 4, "podium.1": 2 / 4, "podium.2": 2 / 4}
+    assert (await vote(chart, orders, list[str])).confidence == 3 / 4
+
+
+async def test_the_places_of_a_tuple_are_voted_on_apart(chart):
+    trips = [
+        ["Oslo", "Lima"],
+        ["Lima", "Pune"],
+        ["Oslo", "Pune"],
+        ["Lima", "Oslo"],
+        ["Oslo", "Pune"],
+    ]
+
+    result = await vote(chart, trips, tuple[str, str])
+
+    assert (result.value, result.fields) == (("Oslo", "Pune"), {"0": 3 / 6, "1": 3 / 6})
+
+
 async def test_a_row_is_known_by_its_first_column_though_the_rest_vary(chart):
     def table(sales, note):
         return [
